@@ -1,0 +1,90 @@
+package plugin
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// An API speaks one vendor protocol over HTTP. It makes one request and never
+// retries. It emits TextDelta, ThinkingDelta, ThinkingEnd and ToolCalled from
+// the calling goroutine, and returns a [*Failure] for whatever went wrong,
+// including a stream that ends early. It must not change the request.
+type API func(ctx context.Context, endpoint Endpoint, request *Request, emit func(Event)) (Reply, error)
+
+// A Provider is an API service that works with no config.
+type Provider struct {
+	ID      string
+	API     string
+	BaseURL string
+	// KeyVariables are the environment variables that may hold its key, in
+	// order. They are kept from the CLIs of other providers.
+	KeyVariables []string
+	// ContextWindow returns a model's window in tokens, or zero. Optional.
+	ContextWindow func(model string) int
+}
+
+// An Endpoint is where and as whom an [API] sends its request.
+type Endpoint struct {
+	Client  *http.Client
+	BaseURL string
+	// Key may be empty, for a local server.
+	Key string
+	// Bearer asks for the key in the Authorization header, whatever the
+	// protocol's own habit.
+	Bearer  bool
+	Headers map[string]string
+}
+
+// A Request is one call to a model.
+type Request struct {
+	Model string
+	// System holds text parts.
+	System []Part
+	// Messages may repeat a role, and may hold reasoning and tool calls that
+	// came from another API.
+	Messages []Message
+	Tools    []ToolSpec
+	Thinking ThinkingLevel
+	// Cache asks for prompt caching where the API wants markers for it and the
+	// caller has set none.
+	Cache bool
+	Params
+}
+
+// Params are a caller's optional settings. The zero value sets none.
+type Params struct {
+	MaxTokens        int
+	Temperature      *float64
+	TopP             *float64
+	TopK             *int
+	Seed             *int64
+	FrequencyPenalty *float64
+	PresencePenalty  *float64
+	Stop             []string
+	// ThinkingBudget is an exact number of reasoning tokens, for an API that
+	// takes one. The thinking level is set to the nearest too.
+	ThinkingBudget int
+	ToolChoice     ToolChoice
+	// SerialTools forbids parallel tool calls.
+	SerialTools bool
+	Format      *OutputFormat
+}
+
+// A ToolChoice says whether the model must call a tool. The zero value leaves
+// it to the model.
+type ToolChoice struct {
+	None     bool
+	Required bool
+	// Name is the one tool to call. It implies Required.
+	Name string
+}
+
+// An OutputFormat asks for a JSON answer.
+type OutputFormat struct {
+	Name string
+	// Schema is a JSON Schema; empty means any JSON object.
+	Schema jsontext.Value
+	Strict bool
+}

@@ -1,0 +1,129 @@
+package plugin
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// A Child is a running CLI. The engine owns it: it applies the output limits
+// and the deadlines, and ends the process when a turn fails or is cancelled,
+// which unblocks every method. One goroutine may read while others write.
+type Child interface {
+	// ReadLine returns the next line of stdout without its ending. The bytes
+	// are valid until the next call. It returns io.EOF when the process has
+	// ended, and a [*Failure] past an output limit.
+	ReadLine() ([]byte, error)
+	// CountAsDelta says that the line just read was a streamed delta, of which
+	// only the payload counts against the output limits.
+	CountAsDelta(payloadBytes int)
+	// Write sends to stdin, without interleaving with other calls.
+	io.Writer
+	// Wait returns once the process has ended.
+	Wait() Exit
+}
+
+// An Exit is how a process ended.
+type Exit struct {
+	// Code is -1 if a signal ended it.
+	Code int
+	// Stderr is the end of what it printed there.
+	Stderr string
+}
+
+// Failure classifies a process that ended without an answer by its last words.
+func (e Exit) Failure() *Failure {
+	var lines []string
+	for line := range strings.Lines(e.Stderr) {
+		// Stack frames push the cause out of view.
+		if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "at ") {
+			lines = append(lines, line)
+		}
+	}
+	failure := Classify(0, strings.Join(lines, "\n"))
+	shown := lines[max(0, len(lines)-3):]
+	for _, line := range lines {
+		if failure.Reason != Unknown && Classify(0, line).Reason == failure.Reason {
+			shown = []string{line}
+			break
+		}
+	}
+	switch {
+	case e.Code < 0:
+		failure.Message = "was killed by a signal"
+	case e.Code == 0:
+		failure.Message = "exited without an answer"
+		if failure.Reason == Unknown {
+			failure.Reason = EmptyResponse
+		}
+	default:
+		failure.Message = fmt.Sprintf("exited with status %d", e.Code)
+	}
+	if len(shown) > 0 {
+		failure.Message += ": " + strings.Join(shown, "; ")
+	}
+	return failure
+}
+
+// A Host is the engine's side of one turn. Its methods may be called from any
+// goroutine.
+type Host interface {
+	Emit(Event)
+	// Permit applies the exec policy to one of the CLI's own tools, and may wait
+	// for a person. Bridge tools need no permit.
+	Permit(ToolUse) Verdict
+}
+
+// A Dialect reads the output of a CLI that was started for one prompt. It
+// returns as soon as the answer is whole. If output ends first it may return
+// io.EOF, and the engine explains the exit.
+type Dialect func(child Child, host Host) (Reply, error)
+
+// A LiveProtocol opens a conversation with a CLI that has just started, and
+// must not make it call a model: the process may be a spare. A one-shot run is
+// a live session of one turn.
+type LiveProtocol func(ctx context.Context, child Child, launch *Launch) (LiveSession, error)
+
+// A LiveSession is a conversation with a running CLI. Turns come one at a time,
+// and none follows an error. Whatever it started must end when the child does.
+type LiveSession interface {
+	// Turn sends a prompt and reads its answer, like a [Dialect].
+	Turn(ctx context.Context, prompt Prompt, host Host) (Reply, error)
+}
+
+// A Compactor is a [LiveSession] whose CLI can be asked to compact its history.
+type Compactor interface {
+	Compact(ctx context.Context, host Host) error
+}
+
+// A Prompt is what a CLI is sent for one turn.
+type Prompt struct {
+	Text   string
+	Images []Image
+}
+
+// DecodeJSON reads JSON from a CLI or an API. It accepts the lone surrogates,
+// bad UTF-8 and repeated keys that JavaScript programs print.
+func DecodeJSON(data []byte, into any) error {
+	return json.Unmarshal(data, into, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+}
+
+// EncodeJSON writes JSON with sorted map keys, so that equal values give equal
+// bytes, and with bad UTF-8 replaced.
+func EncodeJSON(value any) ([]byte, error) {
+	return json.Marshal(value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+}
+
+// WriteJSONLine sends a value as one line, in one write.
+func WriteJSONLine(w io.Writer, value any) error {
+	line, err := EncodeJSON(value)
+	if err != nil {
+		return err
+	}
+	_, err = w.Write(append(line, '\n'))
+	return err
+}

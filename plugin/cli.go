@@ -1,0 +1,111 @@
+package plugin
+
+import (
+	"context"
+	"time"
+)
+
+// A CLIBackend is a program that serves as a model. Only ID and Defaults are
+// needed. Every hook may be called concurrently.
+type CLIBackend struct {
+	// ID is the provider part of a model ref.
+	ID string
+	// Defaults lie under the user's agents.defaults.cliBackends.<ID>. They also
+	// hold the MCP mode and OwnsNativeCompaction.
+	Defaults CLIConfig
+	// Provider names the API provider whose models this CLI serves. The CLI
+	// inherits that provider's key variables, unless it clears them.
+	Provider string
+	// DefaultModel is used for a bare backend id. Empty leaves it to the CLI.
+	DefaultModel string
+	// Preference orders the backends that pinch may pick when no model is
+	// configured: 1 is tried first. Zero is never picked.
+	Preference int
+	// InstallHint says how to get the program.
+	InstallHint string
+
+	// NormalizeConfig has the last word on the merged config.
+	NormalizeConfig func(CLIConfig) CLIConfig
+	// MapThinking applies Launch.Thinking, which is not empty. Without it the
+	// level does not reach the CLI.
+	MapThinking func(*Launch)
+	// Prepare edits a launch before its argv is built, after MapThinking and
+	// before the MCP mode.
+	Prepare func(*Launch) error
+	// EnforcesPolicy promises that Prepare and the protocol hold the CLI to
+	// Launch.Policy. Such a backend's turns queue by session, not all in one lane.
+	EnforcesPolicy bool
+	// LoadsSkills promises that Prepare hands Launch.Skills to the CLI. They are
+	// then left out of the system prompt.
+	LoadsSkills bool
+	// Escape keeps the CLI from reading commands or file references in a prompt.
+	// It is told whether a live protocol carries the text.
+	Escape func(prompt string, live bool) string
+	// RetrySign recognises a line of stderr that announces a retry.
+	RetrySign func(line string) *Failure
+	// ContextWindow returns a model's window in tokens, or zero.
+	ContextWindow func(model string) int
+
+	Login    Login
+	Sessions SessionFiles
+}
+
+// Login describes a CLI's own login. No implementation may read its tokens.
+type Login interface {
+	// Account returns a stable id of the account that the CLI would use with
+	// this environment, or "". It runs on every turn, so it starts no process.
+	Account(env Env) string
+	// Status asks the CLI, through run, whether and how it is logged in.
+	Status(ctx context.Context, env Env, run RunFunc) (LoginStatus, error)
+	// Args are the arguments that log in at a terminal.
+	Args() []string
+	// Hint tells a user who is not logged in what to do.
+	Hint() string
+}
+
+// A RunFunc runs a backend's program to its end with the given arguments.
+type RunFunc func(ctx context.Context, args ...string) (stdout string, exit Exit, err error)
+
+// LoginStatus is a CLI's own account of its login.
+type LoginStatus struct {
+	LoggedIn bool `json:"loggedIn"`
+	// Method is for people, such as "subscription" or "API key".
+	Method string `json:"method,omitzero"`
+}
+
+// SessionFiles reads a CLI's own record of its sessions.
+type SessionFiles interface {
+	// Check returns an error if the session cannot be resumed.
+	Check(SessionRef) error
+	// Received reports whether the session holds a prompt that it was given at
+	// or after a time, and would send it to the model again when resumed. It is
+	// asked after a turn that did not finish.
+	Received(ref SessionRef, since time.Time) bool
+}
+
+// A TranscriptReader is a [SessionFiles] that can return the conversation too,
+// for a fallback's prelude and for importing.
+type TranscriptReader interface {
+	// Transcript reads a session; with an empty ID, the newest one of Dir.
+	Transcript(SessionRef) (*Transcript, error)
+}
+
+// A SessionRef locates a CLI's session.
+type SessionRef struct {
+	ID string
+	// Dir is the CLI's working directory.
+	Dir      string
+	StateDir string
+	Env      Env
+}
+
+// A Transcript is the conversation as a CLI holds it.
+type Transcript struct {
+	ID string
+	// Summary is the latest compaction summary, if there is one.
+	Summary string
+	// Messages are those that Summary does not cover.
+	Messages []Message
+	// Foreign counts the prompts among them that did not come from pinch.
+	Foreign int
+}

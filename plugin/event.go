@@ -1,0 +1,71 @@
+package plugin
+
+// An EventKind says what a backend has just done.
+type EventKind int
+
+// The kinds of event. The engine builds the answer from them, so text that is
+// not emitted is not part of it.
+const (
+	// TextDelta adds Text to the answer.
+	TextDelta EventKind = iota + 1
+	// ThinkingDelta adds Text to the current reasoning block.
+	ThinkingDelta
+	// ThinkingEnd closes a reasoning block. Thinking holds all of it.
+	ThinkingEnd
+	// ToolCalled reports a whole Call. A CLI names a bridge tool as the bridge
+	// does, without its own prefix.
+	ToolCalled
+	// ToolFinished reports the Result of a tool that a CLI ran.
+	ToolFinished
+	// StepStarted and StepEnded enclose one response of the model, for a CLI
+	// that shows them. Text of different steps is kept apart, and a step's
+	// parallel tool calls together. StepEnded may carry the step's Usage.
+	StepStarted
+	StepEnded
+	// Retrying says that a CLI met Failure and is about to try again. The text
+	// of an unfinished step is dropped. The engine may end the attempt.
+	Retrying
+	// CompactionStarted and CompactionEnded enclose a CLI's own compaction,
+	// during which silence is no fault.
+	CompactionStarted
+	CompactionEnded
+	// Noticed passes Text on to the user as a notice.
+	Noticed
+)
+
+// An Event is something that a backend reports while it answers.
+type Event struct {
+	Kind     EventKind
+	Text     string
+	Thinking *Thinking
+	Call     *ToolCall
+	Result   *ToolResult
+	Usage    Usage
+	Failure  *Failure
+}
+
+// A StopReason says why a model stopped.
+type StopReason string
+
+// The stop reasons. Empty means StopEnd.
+const (
+	StopEnd      StopReason = "end"
+	StopToolUse  StopReason = "tool_use"
+	StopLength   StopReason = "length"
+	StopSequence StopReason = "stop_sequence"
+	StopRefusal  StopReason = "refusal"
+)
+
+// A Reply is what is known once a backend has answered.
+type Reply struct {
+	// SessionID is the CLI's own id for the conversation, if it gave one.
+	SessionID string
+	// Usage counts this turn alone.
+	Usage Usage
+	// ContextTokens is the size of the conversation after the last request,
+	// or zero if unknown.
+	ContextTokens int
+	Stop          StopReason
+	// StopText is the sequence that matched, with StopSequence.
+	StopText string
+}

@@ -1,0 +1,112 @@
+package pinch
+
+import (
+	"context"
+	"time"
+
+	"example.com/pinch/plugin"
+)
+
+// Limits on one turn. Input past them is refused with a [*RequestError].
+const (
+	MaxMessageBytes = 32 << 20
+	MaxImages       = 20
+	MaxImageBytes   = 20 << 20
+)
+
+// A Turn is one message to answer. Only Message is needed.
+type Turn struct {
+	// Agent defaults to the config's default agent.
+	Agent string
+	// SessionKey names the conversation within the agent. It defaults to
+	// "main", unless Messages is set.
+	SessionKey string
+
+	Message string
+	// Images go with Message. An empty MediaType is read from the bytes.
+	Images []plugin.Image
+	// Messages takes the place of Message for a caller that resends its whole
+	// history. With no SessionKey it is the conversation, and is matched to the
+	// CLI session that already holds its start. With one, only what follows the
+	// last assistant message is new.
+	Messages []plugin.Message
+
+	// Plain makes this a bare model call: no workspace, skills, chat commands,
+	// or tools but the caller's own.
+	Plain bool
+	// System is the system prompt of a plain call, or is added to the agent's.
+	System []plugin.Part
+	// Tools are the caller's own. A call to one ends the turn with
+	// [plugin.StopToolUse], and the next turn brings its result in Messages.
+	Tools  []plugin.ToolSpec
+	Params plugin.Params
+
+	// Model is a ref, an alias or a backend id. It replaces the agent's chain.
+	Model string
+	// Fallbacks are added to the end of the chain.
+	Fallbacks   []string
+	Thinking    plugin.ThinkingLevel
+	AuthProfile string
+	// Timeout bounds the whole turn. Zero is the agent's; negative is none.
+	Timeout time.Duration
+
+	// Account and Channel scope what tools can read. Channel is the interface,
+	// such as "cli" or "http"; it defaults to "library".
+	Account string
+	Channel string
+
+	// OnEvent receives the turn's events, one at a time and in order, and none
+	// after Run returns. The backend waits while it runs.
+	OnEvent func(Event)
+	// NoReset says that the caller cannot take text back. Once some has been
+	// delivered, a failure ends the turn instead of advancing the chain.
+	NoReset bool
+	// Approve asks a person whether a tool may run. Nil denies.
+	Approve func(context.Context, Approval) bool
+}
+
+// An Approval is a question for a person.
+type Approval struct {
+	Agent      string `json:"agent"`
+	SessionKey string `json:"sessionKey"`
+	Model      string `json:"model"`
+	Tool       string `json:"tool"`
+	// Action is the command, or the paths and arguments. It is the model's text.
+	Action string `json:"action"`
+}
+
+// An EventKind says what an [Event] reports.
+type EventKind string
+
+// The kinds of event.
+const (
+	// AttemptStarted names the Model that is being tried.
+	AttemptStarted EventKind = "attempt"
+	// AttemptFailed carries the Attempt. Another may follow.
+	AttemptFailed EventKind = "failed"
+	// Text adds to the answer. The texts since the last Reset, joined, are Result.Text.
+	Text EventKind = "text"
+	// Thinking adds Text to the model's reasoning.
+	Thinking EventKind = "thinking"
+	// ThinkingEnd closes a reasoning block, which Reasoning holds whole.
+	ThinkingEnd EventKind = "thinking_end"
+	// Reset withdraws all text and reasoning so far.
+	Reset EventKind = "reset"
+	// ToolStarted names in Text a tool that the backend or pinch is running.
+	// Calls to the caller's own tools come in the result instead.
+	ToolStarted EventKind = "tool"
+	// Notice is a sentence for the user that is not part of the answer.
+	Notice EventKind = "notice"
+)
+
+// An Event is a turn's progress.
+type Event struct {
+	Kind EventKind `json:"kind"`
+	Text string    `json:"text,omitzero"`
+	// Model is the ref of the candidate that the event is about.
+	Model     string           `json:"model,omitzero"`
+	Attempt   *Attempt         `json:"attempt,omitzero"`
+	Reasoning *plugin.Thinking `json:"reasoning,omitzero"`
+	// Ignored lists, with AttemptStarted, the Params that this candidate cannot honour.
+	Ignored []string `json:"ignored,omitzero"`
+}
