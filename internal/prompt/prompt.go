@@ -1,0 +1,100 @@
+// Package prompt builds an agent's system prompt.
+package prompt
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"unicode/utf8"
+
+	"example.com/pinch/config"
+	"example.com/pinch/internal/textfile"
+)
+
+// The preamble names no date, model or backend: a prompt that changed would
+// restart live processes and spoil the providers' caches.
+const preamble = `You are a personal assistant running in pinch. Answer the user directly. ` +
+	`Use only the tools that you are offered, and never claim an action that you did not take. ` +
+	`Earlier turns of this conversation may have been answered by another model; treat them as your own.`
+
+// maxFileBytes bounds what one file can cost a turn before it is cut to size.
+const maxFileBytes = 8 << 20
+
+// System returns the system prompt: a preamble, the skill catalog if there is
+// one, and the workspace files. Notices name each file that was cut or left out.
+func System(agent config.Agent, skillCatalog string) (text string, notices []string) {
+	sections := []string{preamble}
+	if skillCatalog != "" {
+		sections = append(sections, skillCatalog)
+	}
+	files, notices := workspaceSections(agent)
+	if len(files) > 0 {
+		sections = append(sections, "# Workspace files\n\nThe user keeps these in "+agent.Workspace+". Follow them.")
+	}
+	return strings.Join(append(sections, files...), "\n\n"), notices
+}
+
+func workspaceSections(agent config.Agent) (sections, notices []string) {
+	names, err := workspaceFiles(agent.Workspace)
+	if err != nil {
+		return nil, []string{"the workspace files are left out of the system prompt: " + err.Error()}
+	}
+	room := agent.BootstrapTotalMaxChars
+	for _, name := range names {
+		text, err := textfile.Read(filepath.Join(agent.Workspace, name), maxFileBytes)
+		if err != nil {
+			notices = append(notices, fmt.Sprintf("%s is left out of the system prompt: %v", name, err))
+			continue
+		}
+		text = strings.TrimSpace(strings.ReplaceAll(text, "\r\n", "\n"))
+		if text == "" {
+			continue
+		}
+		limit, key := agent.BootstrapMaxChars, "bootstrapMaxChars"
+		if room < limit {
+			limit, key = room, "bootstrapTotalMaxChars"
+		}
+		size := utf8.RuneCountInString(text)
+		if size > limit {
+			text = cutMiddle(text, limit)
+			notices = append(notices, fmt.Sprintf("%s is cut from %d to %d characters in the system prompt: shorten it or raise agents.defaults.%s",
+				name, size, limit, key))
+		}
+		room -= min(size, limit)
+		sections = append(sections, "## "+name+"\n\n"+text)
+	}
+	return sections, notices
+}
+
+// workspaceFiles returns the names that exist, in prompt order.
+func workspaceFiles(workspace string) ([]string, error) {
+	entries, err := os.ReadDir(workspace)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var names []string
+	for _, usual := range []string{"AGENTS.md", "SOUL.md", "IDENTITY.md", "USER.md", "TOOLS.md", "BOOTSTRAP.md", "MEMORY.md", "HEARTBEAT.md"} {
+		if name := textfile.Spelling(entries, usual); name != "" {
+			names = append(names, name)
+		}
+	}
+	return names, nil
+}
+
+// cutMiddle keeps limit characters, three quarters of them from the start.
+func cutMiddle(text string, limit int) string {
+	head, tail := 0, len(text)
+	for range limit - limit/4 {
+		_, width := utf8.DecodeRuneInString(text[head:])
+		head += width
+	}
+	for range limit / 4 {
+		_, width := utf8.DecodeLastRuneInString(text[:tail])
+		tail -= width
+	}
+	return strings.TrimSpace(fmt.Sprintf("%s\n[truncated: %d characters left out]\n%s",
+		text[:head], utf8.RuneCountInString(text[head:tail]), text[tail:]))
+}
