@@ -1,0 +1,275 @@
+// Package mcpclient connects to the configured MCP servers and presents their
+// tools as pinch's own, so that every backend gets the same tools, filters and
+// timeouts.
+package mcpclient
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"example.com/pinch/config"
+	"example.com/pinch/plugin"
+)
+
+const (
+	// maxConnections bounds the connections of all sessions, and maxIdle those
+	// that no turn is using. Each may be a process.
+	maxConnections = 256
+	maxIdle        = 64
+
+	// A server that has failed is left alone for retryAfter. It is then tried in
+	// the background, and a turn waits only retryPatience for it.
+	retryAfter    = 30 * time.Second
+	retryPatience = 250 * time.Millisecond
+)
+
+// A Spawner starts a stdio server with exactly the given environment. Reads
+// come from its stdout and writes go to its stdin. Close ends its whole
+// process tree and unblocks both.
+type Spawner func(command string, args []string, env plugin.Env, dir string) (io.ReadWriteCloser, error)
+
+// A Manager keeps each session's connections. It is safe for concurrent use.
+type Manager struct {
+	spawn      Spawner
+	retryAfter time.Duration
+	running    sync.WaitGroup
+
+	mu sync.Mutex
+	// current holds what the next turn would reuse. open also holds the
+	// connections that were replaced while a turn was using them.
+	current map[slot]*connection
+	open    map[*connection]*usage
+	// failures are kept by server and not by session, or each new conversation
+	// would wait for a server that is known to hang.
+	failures map[string]failure
+	closed   bool
+}
+
+type slot struct{ session, server string }
+
+type usage struct {
+	slot      slot
+	leases    int
+	idleSince time.Time
+	reaper    *time.Timer
+}
+
+type failure struct {
+	err     error
+	retryAt time.Time
+}
+
+// NewManager returns a manager that has started nothing.
+func NewManager(spawn Spawner) *Manager {
+	return &Manager{
+		spawn: spawn, retryAfter: retryAfter,
+		current: map[slot]*connection{}, open: map[*connection]*usage{}, failures: map[string]failure{},
+	}
+}
+
+// Close ends every connection, and returns when their processes have ended.
+func (m *Manager) Close() {
+	m.mu.Lock()
+	m.closed = true
+	for c := range m.open {
+		m.end(c)
+	}
+	m.mu.Unlock()
+	m.running.Wait()
+}
+
+// Drop ends a session's connections, each as soon as no lease holds it.
+func (m *Manager) Drop(session string) {
+	m.dropExcept(session, nil)
+}
+
+// Acquire returns the tools of the session's servers, connecting where needed.
+// A server that cannot be used is named in the lease's notices. The caller
+// must release the lease.
+func (m *Manager) Acquire(ctx context.Context, session string, cfg config.MCP, workspace string, env plugin.Env) *Lease {
+	lease := &Lease{manager: m, session: session, idleTTL: cfg.SessionIdleTTL}
+	servers := cfg.Servers
+	if cfg.WorkspaceServers {
+		var err error
+		if servers, err = withWorkspaceServers(servers, workspace, env); err != nil {
+			lease.Notices = append(lease.Notices, "the workspace's MCP servers are not loaded: "+err.Error())
+		}
+	}
+	m.dropExcept(session, servers)
+	if len(servers) == 0 {
+		return lease
+	}
+	lease.Fingerprint = fingerprint(servers)
+
+	names := slices.Sorted(maps.Keys(servers))
+	connections, errs := make([]*connection, len(names)), make([]error, len(names))
+	var connecting sync.WaitGroup
+	for i, name := range names {
+		if errs[i] = servers[name].Unusable; errs[i] == nil {
+			connecting.Go(func() { connections[i], errs[i] = lease.connect(ctx, newServer(name, servers[name], workspace, env)) })
+		}
+	}
+	connecting.Wait()
+
+	taken := map[string]bool{}
+	for i, name := range names {
+		if errs[i] != nil {
+			lease.Notices = append(lease.Notices, fmt.Sprintf("MCP server %q is unavailable, so its tools are left out: %v", name, errs[i]))
+			continue
+		}
+		lease.offer(connections[i], servers[name], taken)
+	}
+	return lease
+}
+
+// hold returns the session's connection to a server, which may still be
+// connecting, and the server's last failure if it has not worked since. The
+// connection is nil if it is too soon to try again.
+func (m *Manager) hold(session string, s *server) (*connection, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.closed {
+		return nil, errors.New("pinch is shutting down")
+	}
+	at, failed := slot{session, s.name}, m.failures[s.identity]
+	c := m.current[at]
+	if c != nil && (c.server.identity != s.identity || c.ended()) {
+		m.retire(c)
+		c = nil
+	}
+	if c == nil {
+		if failed.err != nil {
+			if time.Now().Before(failed.retryAt) {
+				return nil, failed.err
+			}
+			m.failures[s.identity] = failure{failed.err, time.Now().Add(m.retryAfter)}
+		}
+		if len(m.open) >= maxConnections && !m.evictOldest() {
+			return nil, fmt.Errorf("the limit of %d MCP connections is reached", maxConnections)
+		}
+		c = newConnection(s)
+		m.current[at], m.open[c] = c, &usage{slot: at}
+		m.running.Go(func() { m.run(c) })
+	}
+	use := m.open[c]
+	use.leases++
+	if use.reaper != nil {
+		use.reaper.Stop()
+	}
+	return c, failed.err
+}
+
+// run owns a connection from its start until its process has ended.
+func (m *Manager) run(c *connection) {
+	c.run(m.spawn, func(err error) {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		switch {
+		case err == nil:
+			delete(m.failures, c.server.identity)
+		case m.open[c] != nil:
+			m.recordFailure(c.server.identity, err)
+			m.end(c)
+		}
+	})
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.end(c)
+}
+
+func (m *Manager) recordFailure(identity string, err error) {
+	if len(m.failures) >= maxConnections {
+		clear(m.failures)
+	}
+	m.failures[identity] = failure{err, time.Now().Add(m.retryAfter)}
+}
+
+func (m *Manager) release(c *connection, idleTTL time.Duration) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	use := m.open[c]
+	if use == nil {
+		return
+	}
+	if use.leases--; use.leases > 0 {
+		return
+	}
+	if m.current[use.slot] != c {
+		m.end(c)
+		return
+	}
+	use.idleSince = time.Now()
+	if idleTTL > 0 {
+		use.reaper = time.AfterFunc(idleTTL, func() {
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			if use.leases == 0 && time.Since(use.idleSince) >= idleTTL {
+				m.end(c)
+			}
+		})
+	}
+	if len(m.idle()) > maxIdle {
+		m.evictOldest()
+	}
+}
+
+func (m *Manager) dropExcept(session string, keep map[string]config.MCPServer) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for at, c := range m.current {
+		if server, kept := keep[at.server]; at.session == session && (!kept || server.Unusable != nil) {
+			m.retire(c)
+		}
+	}
+}
+
+// The methods below need m.mu.
+
+func (m *Manager) idle() []*connection {
+	var idle []*connection
+	for c, use := range m.open {
+		if use.leases == 0 {
+			idle = append(idle, c)
+		}
+	}
+	return idle
+}
+
+func (m *Manager) evictOldest() bool {
+	idle := m.idle()
+	if len(idle) == 0 {
+		return false
+	}
+	m.end(slices.MinFunc(idle, func(a, b *connection) int { return m.open[a].idleSince.Compare(m.open[b].idleSince) }))
+	return true
+}
+
+// retire keeps a connection from later turns, and lets the running ones finish.
+func (m *Manager) retire(c *connection) {
+	use := m.open[c]
+	delete(m.current, use.slot)
+	if use.leases == 0 {
+		m.end(c)
+	}
+}
+
+func (m *Manager) end(c *connection) {
+	c.stop()
+	use := m.open[c]
+	if use == nil {
+		return
+	}
+	if use.reaper != nil {
+		use.reaper.Stop()
+	}
+	if m.current[use.slot] == c {
+		delete(m.current, use.slot)
+	}
+	delete(m.open, c)
+}
