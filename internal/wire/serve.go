@@ -1,0 +1,201 @@
+package wire
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"example.com/pinch/internal/wire/sse"
+	"example.com/pinch/plugin"
+)
+
+// maxDepth bounds the nesting of a caller's JSON.
+const maxDepth = 128
+
+// An Exchange is a caller's request, decoded, and the means to answer it.
+type Exchange struct {
+	plugin.Request
+	Stream bool
+	// User is the caller's name for its end user.
+	User string
+	// Ignored names what the request asked for and no backend will be told.
+	Ignored []string
+	// Respond returns the writer of the answer, which names the given model.
+	Respond func(model string, events *Events) Responder
+
+	droppedTool bool
+	toolIndex   map[string]int
+}
+
+// A Responder writes one answer in a protocol's shape: as a stream, through
+// its [Events], or whole. It adds no event before it has something to show.
+type Responder interface {
+	Text(delta string)
+	Thinking(delta string)
+	// ThinkingEnd closes a reasoning block, which may have had no deltas.
+	ThinkingEnd(block plugin.Thinking)
+	// Finish adds the tool calls and ends the stream.
+	Finish(Answer)
+	// Fail ends a stream that has begun.
+	Fail(Error)
+	// Ping keeps a stream that has begun open.
+	Ping()
+	// Whole returns the body for a caller that does not stream.
+	Whole(Answer) any
+}
+
+// An Answer is a finished turn.
+type Answer struct {
+	Text      string
+	Reasoning []plugin.Thinking
+	Calls     []plugin.ToolCall
+	Stop      plugin.StopReason
+	StopText  string
+	Usage     plugin.Usage
+}
+
+// An Error is a refusal or a failure, before it is given a protocol's shape.
+type Error struct {
+	Status int
+	// Reason is set if a backend failed, or for an unknown model.
+	Reason  plugin.Reason
+	Message string
+}
+
+// Events gathers the events of a stream until they are sent.
+type Events struct {
+	// Pending is what has not been sent. Its owner empties it.
+	Pending []byte
+	// Err is the first failure to encode an event.
+	Err error
+}
+
+// Add encodes an event. The name may be empty.
+func (e *Events) Add(name string, value any) {
+	data, err := plugin.EncodeJSON(value)
+	if err != nil {
+		e.Err = errors.Join(e.Err, err)
+		return
+	}
+	e.Pending = sse.Append(e.Pending, name, data)
+}
+
+// Say adds parts to the conversation. Those of one role join one message.
+func (x *Exchange) Say(role plugin.Role, parts ...plugin.Part) {
+	x.Messages = appendParts(x.Messages, role, parts)
+}
+
+// Instruct adds a system message. One that comes after the conversation has
+// begun keeps its place, so that the system prompt stays the same.
+func (x *Exchange) Instruct(parts []plugin.Part) error {
+	for _, part := range parts {
+		switch {
+		case !part.IsText():
+			return errors.New("a system message can hold only text")
+		case IsBlank(part.Text):
+		case len(x.Messages) == 0:
+			x.System = append(x.System, part)
+		default:
+			part.Text = "<system-reminder>\n" + part.Text + "\n</system-reminder>"
+			x.Say(plugin.User, part)
+		}
+	}
+	return nil
+}
+
+// Offer adds a tool, or replaces the one of the same name.
+func (x *Exchange) Offer(tool plugin.ToolSpec) error {
+	if tool.Name == "" {
+		return errors.New("every tool needs a name")
+	}
+	tool.Schema = Schema(tool)
+	if i, ok := x.toolIndex[tool.Name]; ok {
+		x.Tools[i] = tool
+		return nil
+	}
+	if x.toolIndex == nil {
+		x.toolIndex = map[string]int{}
+	}
+	x.toolIndex[tool.Name] = len(x.Tools)
+	x.Tools = append(x.Tools, tool)
+	return nil
+}
+
+// Ignore notes something that is left out. The list fits in a header.
+func (x *Exchange) Ignore(name string) {
+	const mostNames, longestName = 32, 64
+	if name = name[:min(len(name), longestName)]; len(x.Ignored) < mostNames && !slices.Contains(x.Ignored, name) {
+		x.Ignored = append(x.Ignored, name)
+	}
+}
+
+// IgnoreTool notes a tool that only the vendor's own service has.
+func (x *Exchange) IgnoreTool(kind string) {
+	x.droppedTool = true
+	x.Ignore("tools." + kind)
+}
+
+// Check refuses a decoded request that cannot be answered as it was meant.
+func (x *Exchange) Check() error {
+	chosen := func(tool plugin.ToolSpec) bool { return tool.Name == x.ToolChoice.Name }
+	switch {
+	case len(x.Messages) == 0:
+		return errors.New("the request needs a user message")
+	case x.MaxTokens < 0:
+		return errors.New("the limit on output tokens cannot be negative")
+	// Such a request is a search or the like, and an answer would be made up.
+	case x.droppedTool && len(x.Tools) == 0:
+		return errors.New("pinch has none of a vendor's built-in tools, such as web search; define the tool as a function and run it yourself")
+	case x.ToolChoice.Name != "" && !slices.ContainsFunc(x.Tools, chosen):
+		return fmt.Errorf("tool_choice names %.80q, which is not among the request's own tools", x.ToolChoice.Name)
+	case x.ToolChoice.Required && len(x.Tools) == 0:
+		return errors.New("tool_choice requires a call, but the request has no tools")
+	}
+	return nil
+}
+
+// DecodeBody reads a caller's JSON. The value keeps no reference to body.
+func DecodeBody(body []byte, into any) error {
+	if tooDeep(body) {
+		return fmt.Errorf("the body's JSON is nested past the limit of %d levels", maxDepth)
+	}
+	err := plugin.DecodeJSON(body, into)
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		return fmt.Errorf("the body is not valid JSON at byte %d: %w", syntax.ByteOffset, syntax.Err)
+	}
+	if semantic, ok := errors.AsType[*json.SemanticError](err); ok {
+		if semantic.JSONPointer == "" {
+			return errors.New("the body must be a JSON object")
+		}
+		return fmt.Errorf("the value at %.200s has the wrong type", semantic.JSONPointer)
+	}
+	return err
+}
+
+// tooDeep leaps over strings, which are nearly all of a large body.
+func tooDeep(body []byte) bool {
+	for i, depth := 0, 0; i < len(body); i++ {
+		switch body[i] {
+		case '{', '[':
+			if depth++; depth > maxDepth {
+				return true
+			}
+		case '}', ']':
+			depth--
+		case '"':
+			for escaped := true; escaped; {
+				length := bytes.IndexByte(body[i+1:], '"')
+				if length < 0 {
+					return false
+				}
+				i += 1 + length
+				escaped = (i-len(bytes.TrimRight(body[:i], `\`)))%2 == 1
+			}
+		}
+	}
+	return false
+}

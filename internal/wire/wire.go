@@ -1,0 +1,188 @@
+// Package wire holds what the vendors' protocols have in common. Each package
+// below it has one protocol's types, and uses them twice: as a client of a
+// provider, and to decode and answer the requests of the gateway's callers.
+package wire
+
+import (
+	"crypto/rand"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"example.com/pinch/plugin"
+)
+
+// ErrRemoteImage refuses an image that is not in the request itself.
+var ErrRemoteImage = errors.New("pinch does not fetch images from URLs or file ids; send the image itself, in base64")
+
+// Content is a value that is either one string or a list.
+type Content[T any] struct {
+	Text string
+	// List takes the place of Text unless it is nil.
+	List []T
+}
+
+// MarshalJSONTo implements [json.MarshalerTo].
+func (c Content[T]) MarshalJSONTo(encoder *jsontext.Encoder) error {
+	if c.List != nil {
+		return json.MarshalEncode(encoder, c.List)
+	}
+	return encoder.WriteToken(jsontext.String(c.Text))
+}
+
+// UnmarshalJSONFrom implements [json.UnmarshalerFrom]. A lone object is read
+// as a list of one.
+func (c *Content[T]) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
+	switch decoder.PeekKind() {
+	case '"':
+		return json.UnmarshalDecode(decoder, &c.Text)
+	case '{':
+		c.List = make([]T, 1)
+		return json.UnmarshalDecode(decoder, &c.List[0])
+	default:
+		return json.UnmarshalDecode(decoder, &c.List)
+	}
+}
+
+// Parts converts the string, or each item of the list.
+func (c Content[T]) Parts(convert func(*T) ([]plugin.Part, error)) ([]plugin.Part, error) {
+	if c.Text != "" {
+		return []plugin.Part{{Text: c.Text}}, nil
+	}
+	parts := make([]plugin.Part, 0, len(c.List))
+	for i := range c.List {
+		more, err := convert(&c.List[i])
+		if err != nil {
+			return nil, err
+		}
+		parts = append(parts, more...)
+	}
+	return parts, nil
+}
+
+// NewID returns a unique id that every vendor accepts.
+func NewID(prefix string) string { return prefix + rand.Text() }
+
+// DataURL returns an image as a data: URL.
+func DataURL(image *plugin.Image) string {
+	var url strings.Builder
+	url.Grow(len(image.MediaType) + base64.StdEncoding.EncodedLen(len(image.Data)) + len("data:;base64,"))
+	url.WriteString("data:" + image.MediaType + ";base64,")
+	encoder := base64.NewEncoder(base64.StdEncoding, &url)
+	_, _ = encoder.Write(image.Data)
+	_ = encoder.Close()
+	return url.String()
+}
+
+// ImageFromURL reads a data: URL into one part, and refuses any other.
+func ImageFromURL(url string) ([]plugin.Part, error) {
+	rest, ok := strings.CutPrefix(url, "data:")
+	if !ok {
+		return nil, ErrRemoteImage
+	}
+	header, data, ok := strings.Cut(rest, ";base64,")
+	if !ok {
+		return nil, errors.New("an image's URL must have the form data:image/png;base64,DATA")
+	}
+	mediaType, _, _ := strings.Cut(header, ";")
+	return ImageFromBase64(mediaType, data)
+}
+
+// ImageFromBase64 reads an image into one part.
+func ImageFromBase64(mediaType, data string) ([]plugin.Part, error) {
+	decoded, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(data, "=\r\n"))
+	if err != nil || len(decoded) == 0 {
+		return nil, errors.New("an image's data is empty or is not base64")
+	}
+	return []plugin.Part{{Image: &plugin.Image{MediaType: mediaType, Data: decoded}}}, nil
+}
+
+// Args returns a call's arguments, which every vendor wants to be an object.
+func Args(call *plugin.ToolCall) jsontext.Value {
+	if call.Args.Kind() != '{' {
+		return jsontext.Value("{}")
+	}
+	return call.Args
+}
+
+// Schema returns a tool's schema, or one of no arguments.
+func Schema(tool plugin.ToolSpec) jsontext.Value {
+	if tool.Schema.Kind() != '{' || strings.Trim(string(tool.Schema), "{} \t\r\n") == "" {
+		return jsontext.Value(`{"type":"object","properties":{}}`)
+	}
+	return tool.Schema
+}
+
+// ParseArgs reads arguments that travelled as text. No text is no arguments.
+func ParseArgs(text string) (args jsontext.Value, ok bool) {
+	if text = strings.TrimSpace(text); text == "" || text == "null" {
+		text = "{}"
+	}
+	args = jsontext.Value(text)
+	return args, args.Kind() == '{' && args.IsValid(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+}
+
+// A DraftCall is a tool call whose arguments are still arriving.
+type DraftCall struct {
+	ID, Name, Signature string
+	Args                []byte
+}
+
+// EmitCalls reports the calls of a finished answer, and sets its stop reason.
+// A call that the token limit cut short is dropped: it must never run.
+func EmitCalls(drafts []*DraftCall, reply *plugin.Reply, emit func(plugin.Event)) error {
+	var calls []*plugin.ToolCall
+	used := map[string]bool{"": true}
+	cut := reply.Stop == plugin.StopLength || reply.Stop == plugin.StopRefusal
+	for i, draft := range drafts {
+		args, ok := ParseArgs(string(draft.Args))
+		if cut && i == len(drafts)-1 && (!ok || len(draft.Args) == 0) {
+			break
+		}
+		if !ok || draft.Name == "" {
+			return &plugin.Failure{
+				Reason:  plugin.Format,
+				Message: fmt.Sprintf("the model's call of the tool %.80q lacks a name or a JSON object of arguments", draft.Name),
+			}
+		}
+		if used[draft.ID] {
+			draft.ID = NewID("call_")
+		}
+		used[draft.ID] = true
+		calls = append(calls, &plugin.ToolCall{ID: draft.ID, Name: draft.Name, Args: args, Signature: draft.Signature})
+	}
+	for _, call := range calls {
+		emit(plugin.Event{Kind: plugin.ToolCalled, Call: call})
+	}
+	// Compatible servers often report an ordinary end after a call.
+	switch {
+	case cut:
+	case len(calls) > 0:
+		reply.Stop = plugin.StopToolUse
+	case reply.Stop != plugin.StopSequence:
+		reply.Stop = plugin.StopEnd
+	}
+	return nil
+}
+
+// Version reads a model's generation from the numbers in its name, as 46 for
+// "4-6" or "4.6". Dates and sizes do not count. It is zero if there is none.
+func Version(name string) int {
+	version := 0
+	for word := range strings.FieldsFuncSeq(name, func(r rune) bool { return strings.ContainsRune("-.@:[", r) }) {
+		digit := len(word) == 1 && word[0] >= '0' && word[0] <= '9'
+		switch {
+		case digit && version == 0:
+			version = int(word[0]-'0') * 10
+		case digit:
+			return version + int(word[0]-'0')
+		case version > 0:
+			return version
+		}
+	}
+	return version
+}
