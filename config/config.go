@@ -5,6 +5,7 @@ package config
 import (
 	"time"
 
+	"example.com/pinch/internal/json5"
 	"example.com/pinch/plugin"
 )
 
@@ -22,6 +23,9 @@ type Config struct {
 	Env plugin.Env
 	// Ignored lists the key paths of things that pinch does not do.
 	Ignored []string
+	// SecretVariables names the variables that the secrets of providers,
+	// profiles, skills and the gateway are drawn from. Children do not inherit them.
+	SecretVariables []string
 
 	// Agents is never empty. The first is the default.
 	Agents      []Agent
@@ -35,6 +39,9 @@ type Config struct {
 	// ApprovalFiles are the exec-approvals.json files: the state folder's,
 	// then the one beside the config if that is another folder.
 	ApprovalFiles []string
+
+	// root is the file as written, with its includes.
+	root *json5.Value
 }
 
 // An Agent is an entry of agents.list or agents.entries over agents.defaults.
@@ -101,6 +108,9 @@ type Tools struct {
 type ToolFilter struct {
 	Allow []string
 	Deny  []string
+	// Model is the provider or ref that a filter of tools.byProvider is for.
+	// It applies to every model unless [Tools.For] has removed it.
+	Model string
 }
 
 // A CLIBackend is a value of agents.defaults.cliBackends, not yet merged over

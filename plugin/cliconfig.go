@@ -8,7 +8,7 @@ import (
 
 // CLIConfig says how to run a CLI. It is both a plugin's defaults and the value
 // of agents.defaults.cliBackends.<id>; docs/backends.md describes each key.
-// An enum tag lists a key's values.
+// An enum tag lists a key's values, and a range tag its least and greatest.
 type CLIConfig struct {
 	Command    string   `json:"command,omitzero"`
 	Args       []string `json:"args,omitzero"`
@@ -22,7 +22,7 @@ type CLIConfig struct {
 	LiveSession string `json:"liveSession,omitzero"`
 
 	Input             string `json:"input,omitzero" enum:"arg,stdin"`
-	MaxPromptArgChars int    `json:"maxPromptArgChars,omitzero"`
+	MaxPromptArgChars int    `json:"maxPromptArgChars,omitzero" range:"1"`
 
 	Env      map[string]string `json:"env,omitzero"`
 	ClearEnv []string          `json:"clearEnv,omitzero"`
@@ -72,8 +72,8 @@ type OutputPaths struct {
 // Reliability bounds a CLI's output and its silence.
 type Reliability struct {
 	OutputLimits struct {
-		MaxTurnRawChars int `json:"maxTurnRawChars,omitzero"`
-		MaxTurnLines    int `json:"maxTurnLines,omitzero"`
+		MaxTurnRawChars int `json:"maxTurnRawChars,omitzero" range:"1"`
+		MaxTurnLines    int `json:"maxTurnLines,omitzero" range:"1"`
 	} `json:"outputLimits,omitzero"`
 	Watchdog struct {
 		Fresh  Watchdog `json:"fresh,omitzero"`
@@ -84,10 +84,10 @@ type Reliability struct {
 // A Watchdog sets how long a CLI may print nothing: NoOutputTimeoutMs, else a
 // share of the turn's timeout between MinMs and MaxMs.
 type Watchdog struct {
-	NoOutputTimeoutMs    int     `json:"noOutputTimeoutMs,omitzero"`
-	NoOutputTimeoutRatio float64 `json:"noOutputTimeoutRatio,omitzero"`
-	MinMs                int     `json:"minMs,omitzero"`
-	MaxMs                int     `json:"maxMs,omitzero"`
+	NoOutputTimeoutMs    int     `json:"noOutputTimeoutMs,omitzero" range:"1000"`
+	NoOutputTimeoutRatio float64 `json:"noOutputTimeoutRatio,omitzero" range:"0.05,0.95"`
+	MinMs                int     `json:"minMs,omitzero" range:"1000"`
+	MaxMs                int     `json:"maxMs,omitzero" range:"1000"`
 }
 
 // Merge returns c with what is set in over on top. Scalars and lists replace,
