@@ -43,7 +43,7 @@ func (google) parse(r *Request) error {
 		Contents []googleContent `json:"contents"`
 		Tools    []struct {
 			Functions []Tool                    `json:"functionDeclarations"`
-			BuiltIn   map[string]jsontext.Value `json:",inline"`
+			BuiltIn   map[string]jsontext.Value `json:",embed"`
 		} `json:"tools"`
 		Config struct {
 			Thinking struct {

@@ -1,0 +1,29 @@
+# make e2e RUN=regexp picks tests; make bench RUN=regexp picks benchmarks.
+RUN ?= .
+TESTFLAGS ?=
+
+isolate = '$(CURDIR)/scripts/isolate'
+e2e = go test -tags e2e -count=1 -timeout=60m $(TESTFLAGS)
+
+.PHONY: build test lint e2e bench programs
+
+build:
+	CGO_ENABLED=0 go build -trimpath -o bin/pinch ./cmd/pinch
+
+test:
+	go test ./...
+
+lint:
+	go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0 run ./...
+
+e2e: build programs
+	$(e2e) -exec "$(isolate)" -run '$(RUN)' -skip AsRoot ./e2e
+	@if grep -qs '^func Test.*AsRoot' e2e/*_test.go; then \
+		$(e2e) -exec "$(isolate) --root" -run '$(RUN)' ./e2e; fi
+
+bench: build programs
+	$(e2e) -exec "$(isolate)" -run '^$$' -bench '$(RUN)' -benchtime=40x ./e2e
+
+# The pinned CLIs. A link to another checkout's copy is that checkout's to refresh.
+programs:
+	@cd e2e && { test -L node_modules || npm ls >/dev/null 2>&1 || npm ci --no-audit --no-fund; }
