@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -99,8 +100,8 @@ func (c *connection) open(ctx context.Context) error {
 		},
 	})
 	session, err := client.Connect(ctx, c.wire, &mcp.ClientSessionOptions{ProtocolVersion: handshakeVersion})
-	if refusal, ok := errors.AsType[*jsonrpc.Error](err); ok &&
-		(refusal.Code == jsonrpc.CodeMethodNotFound || refusal.Code == mcp.CodeUnsupportedProtocolVersion) {
+	if _, refused := serverRefusal(err); refused || err != nil && c.wire.status.Load() == http.StatusBadRequest {
+		// It may speak only a later protocol.
 		session, err = client.Connect(ctx, c.wire, nil)
 	}
 	if err != nil {

@@ -99,6 +99,7 @@ func (w *wire) RoundTrip(request *http.Request) (*http.Response, error) {
 	detach := context.AfterFunc(w.alive, cancel)
 	done := func() { detach(); cancel() }
 	request = request.Clone(ctx)
+	request.Header.Del("Referer")
 	if home, err := url.Parse(w.server.url); err == nil && home.Scheme == request.URL.Scheme && home.Host == request.URL.Host {
 		for name, value := range w.server.headers {
 			request.Header.Set(name, value)

@@ -1,0 +1,60 @@
+package bridge
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"example.com/pinch/plugin"
+)
+
+func oddSchemas() map[string]string {
+	ordered := `{"type":"object","properties":{"z":{},"a":{"x-mcp-header":7}},"required":["z"]}`
+	return map[string]string{
+		"": anyObject, "null": anyObject, "true": anyObject, "[]": anyObject, "{": anyObject, "{}": anyObject,
+		`{"type":["object","null"]}`:          anyObject,
+		`{"type":"string","type":"object"}`:   anyObject,
+		`{"type":"object","required":null}`:   anyObject,
+		`{"type":"object","required":[null]}`: anyObject,
+		`{"properties":[]}`:                   `{"properties":{},"type":"object"}`,
+		`{"properties":{"a":true,"b":false}}`: `{"properties":{"a":{}},"type":"object"}`,
+		ordered:                               ordered,
+	}
+}
+
+func TestObjectSchema(t *testing.T) {
+	for schema, want := range oddSchemas() {
+		if got := ObjectSchema(jsontext.Value(schema)); string(got) != want {
+			t.Errorf("%s: got %s, want %s", schema, got, want)
+		}
+	}
+}
+
+func FuzzAnySchemaIsListed(f *testing.F) {
+	for schema := range oddSchemas() {
+		f.Add("a name/with odd letters", schema)
+	}
+	f.Add("", "{\"title\":\"\xff\"}")
+	f.Fuzz(func(t *testing.T, name, schema string) {
+		request := httptest.NewRequest(http.MethodPost, path, strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"tools/list"}`))
+		request.Header.Set("Content-Type", "application/json")
+		request.Header.Set("Accept", "*/*")
+		recorder := httptest.NewRecorder()
+		newPass(New(), []plugin.ToolSpec{{Name: name, Schema: jsontext.Value(schema)}}).serve(recorder, request)
+		var reply struct {
+			Result struct {
+				Tools []struct {
+					Schema map[string]jsontext.Value `json:"inputSchema"`
+				} `json:"tools"`
+			} `json:"result"`
+		}
+		err := json.Unmarshal(recorder.Body.Bytes(), &reply, jsontext.AllowDuplicateNames(true))
+		if err != nil || len(reply.Result.Tools) != 1 || string(reply.Result.Tools[0].Schema["type"]) != `"object"` {
+			t.Errorf("got %s, %v", recorder.Body, err)
+		}
+	})
+}
