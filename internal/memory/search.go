@@ -119,8 +119,10 @@ func (t *tally) add(path, text string) {
 			}
 		}
 		if set != 0 {
-			hits := append(t.hits[set], hit{t.lines, path, number, snippet(line, utf8.RuneCountInString(lower[:at]))})
-			t.hits[set] = hits[max(0, len(hits)-t.keep):]
+			if len(t.hits[set]) == t.keep {
+				t.hits[set] = t.hits[set][1:]
+			}
+			t.hits[set] = append(t.hits[set], hit{t.lines, path, number, snippet(line, utf8.RuneCountInString(lower[:at]))})
 		}
 	}
 }
