@@ -1,0 +1,150 @@
+package clirun
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"example.com/pinch/internal/proc"
+	"example.com/pinch/plugin"
+)
+
+const (
+	stderrTail   = 64 << 10
+	readBuffer   = 32 << 10
+	maxRawChars  = 64 << 20
+	maxTurnLines = 100_000
+)
+
+func defaultReliability() (r plugin.Reliability) {
+	r.OutputLimits.MaxTurnRawChars, r.OutputLimits.MaxTurnLines = 8<<20, 20_000
+	r.Watchdog.Fresh = plugin.Watchdog{NoOutputTimeoutRatio: 0.8, MinMs: 180_000, MaxMs: 600_000}
+	r.Watchdog.Resume = plugin.Watchdog{NoOutputTimeoutRatio: 0.3, MinMs: 60_000, MaxMs: 180_000}
+	return r
+}
+
+// A child is the [plugin.Child] of a process. It meters what is read.
+type child struct {
+	backend *Backend
+	process *proc.Process
+	reader  *bufio.Reader
+	// heard is set by any output, and cleared by the watchdog.
+	heard atomic.Bool
+	// chars and lines count this turn's output. lastLine is the size of the line just read.
+	chars, lines atomic.Int64
+	lastLine     int
+	writing      sync.Mutex
+
+	stderrMu sync.Mutex
+	stderr   []byte
+}
+
+// Read notes output as it comes, so that a slow long line is not silence.
+func (c *child) Read(b []byte) (int, error) {
+	n, err := c.process.Read(b)
+	if n > 0 {
+		c.heard.Store(true)
+	}
+	return n, err
+}
+
+func (c *child) ReadLine() ([]byte, error) {
+	limits := c.backend.Config.Reliability.OutputLimits
+	charLimit := int64(min(limits.MaxTurnRawChars, maxRawChars))
+	// The previous line is judged only now, as it may have turned out to be a delta.
+	if lineLimit := int64(min(limits.MaxTurnLines, maxTurnLines)); c.lines.Load() > lineLimit {
+		return nil, c.overLimit(lineLimit, "lines", "maxTurnLines")
+	}
+	var long []byte
+	for {
+		piece, err := c.reader.ReadSlice('\n')
+		if c.chars.Add(int64(len(piece))) > charLimit {
+			return nil, c.overLimit(charLimit, "bytes", "maxTurnRawChars")
+		}
+		if errors.Is(err, bufio.ErrBufferFull) {
+			long = append(long, piece...)
+			continue
+		}
+		if long != nil {
+			piece = append(long, piece...)
+		}
+		if len(piece) == 0 {
+			return nil, io.EOF
+		}
+		c.lastLine = len(piece)
+		c.lines.Add(1)
+		return bytes.TrimSuffix(bytes.TrimSuffix(piece, []byte("\n")), []byte("\r")), nil
+	}
+}
+
+func (c *child) overLimit(limit int64, unit, key string) error {
+	return &plugin.Failure{
+		Reason:  plugin.Format,
+		Message: fmt.Sprintf("printed more than %d %s in one turn (%s)", limit, unit, key),
+		Hint:    "if that much is expected, raise " + c.backend.Key("reliability.outputLimits."+key),
+	}
+}
+
+func (c *child) CountAsDelta(payloadBytes int) {
+	if c.lastLine > 0 {
+		c.chars.Add(int64(max(1, payloadBytes) - c.lastLine))
+		c.lines.Add(-1)
+		c.lastLine = 0
+	}
+}
+
+func (c *child) Write(b []byte) (int, error) {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	return c.process.Write(b)
+}
+
+func (c *child) Wait() plugin.Exit {
+	code := c.process.Wait()
+	c.stderrMu.Lock()
+	defer c.stderrMu.Unlock()
+	return plugin.Exit{Code: code, Stderr: stripEscapes(string(c.stderr[max(0, len(c.stderr)-stderrTail):]))}
+}
+
+// readStderr keeps the tail, and shows each line to onLine.
+func (c *child) readStderr(r io.Reader, onLine func(string)) {
+	reader := bufio.NewReader(r)
+	for {
+		line, err := reader.ReadSlice('\n')
+		c.stderrMu.Lock()
+		if c.stderr = append(c.stderr, line...); len(c.stderr) > 2*stderrTail {
+			c.stderr = append(c.stderr[:0], c.stderr[len(c.stderr)-stderrTail:]...)
+		}
+		c.stderrMu.Unlock()
+		if len(line) > 0 {
+			onLine(stripEscapes(string(line)))
+		}
+		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
+			return
+		}
+	}
+}
+
+// stripEscapes removes the colour and cursor sequences that CLIs print even into a pipe.
+func stripEscapes(text string) string {
+	if !strings.Contains(text, "\x1b[") {
+		return text
+	}
+	var b strings.Builder
+	for {
+		before, rest, found := strings.Cut(text, "\x1b[")
+		b.WriteString(before)
+		end := strings.IndexFunc(rest, func(r rune) bool { return r < 0x20 || r > 0x3f })
+		if !found || end < 0 {
+			return b.String()
+		}
+		if text = rest[end:]; text[0] >= 0x40 && text[0] <= 0x7e {
+			text = text[1:]
+		}
+	}
+}

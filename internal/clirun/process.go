@@ -1,0 +1,294 @@
+package clirun
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+
+	"example.com/pinch/internal/proc"
+	"example.com/pinch/plugin"
+)
+
+// ErrNotLive is returned for a spare whose launch needs its prompt at the start.
+var ErrNotLive = errors.New("the launch has no live protocol")
+
+// A Process is a started CLI. Turns come one at a time.
+type Process struct {
+	backend    *Backend
+	launch     *plugin.Launch
+	invocation invocation
+	child      *child
+	watch      atomic.Pointer[watch]
+	cancel     context.CancelFunc
+	feeding    sync.WaitGroup
+
+	// opened is closed once session or openErr is set.
+	opened  chan struct{}
+	session plugin.LiveSession
+	openErr error
+}
+
+// Start runs program for a launch, of which it fills in Config, Args and
+// TempDir. The prompt is used only if the launch turns out to have no live
+// protocol; nil asks for a spare.
+func Start(supervisor *proc.Supervisor, b *Backend, program string, launch plugin.Launch, prompt *plugin.Prompt) (_ *Process, err error) {
+	p := &Process{backend: b, launch: &launch, child: &child{backend: b}, opened: make(chan struct{})}
+	defer func() {
+		if err != nil {
+			p.removeFiles()
+		}
+	}()
+	if err := p.build(supervisor, prompt); err != nil {
+		return nil, err
+	}
+	p.child.process, err = proc.Start(proc.Spec{
+		Path: program, Args: p.invocation.args, Env: withProgramDir(launch.Env, program).List(), Dir: launch.Dir, Scratch: launch.TempDir,
+		ReadStderr: func(r io.Reader) { p.child.readStderr(r, p.checkStderr) },
+	})
+	if errors.Is(err, syscall.E2BIG) {
+		return nil, &plugin.Failure{Reason: plugin.Format, Message: "its arguments are too long for this system", Hint: "set " + b.Key("maxPromptArgChars")}
+	} else if err != nil {
+		return nil, &plugin.Failure{Reason: plugin.Unavailable, Message: "cannot start: " + err.Error(), Hint: "check " + b.Key("command")}
+	}
+	p.child.reader = bufio.NewReaderSize(p.child, readBuffer)
+
+	var ctx context.Context
+	ctx, p.cancel = context.WithCancel(context.Background())
+	p.feeding.Go(func() {
+		defer close(p.opened)
+		if p.Live() {
+			p.session, p.openErr = b.formats.Protocols[launch.Config.LiveSession](ctx, p.child, &launch)
+			return
+		}
+		// A CLI that exits without reading is explained by its exit.
+		_, _ = io.WriteString(p.child.process, p.invocation.stdin)
+		p.child.process.CloseStdin()
+	})
+	return p, nil
+}
+
+// Preview returns the arguments, and the launch, that Start would use.
+func Preview(supervisor *proc.Supervisor, b *Backend, launch plugin.Launch, prompt plugin.Prompt) ([]string, *plugin.Launch, error) {
+	p := &Process{backend: b, launch: &launch}
+	defer p.removeFiles()
+	err := p.build(supervisor, &prompt)
+	return p.invocation.args, &launch, err
+}
+
+func (p *Process) build(supervisor *proc.Supervisor, prompt *plugin.Prompt) (err error) {
+	launch := p.launch
+	if launch.TempDir, err = supervisor.NewScratch(); err != nil {
+		return err
+	}
+	for _, dir := range []string{launch.StateDir, launch.Dir} {
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return err
+		}
+	}
+	launch.Env["PWD"] = launch.Dir
+	if err := p.backend.prepare(launch); err != nil {
+		return err
+	}
+	switch {
+	case p.Live() && p.backend.formats.Protocols[launch.Config.LiveSession] == nil:
+		return fmt.Errorf("no plugin provides the live protocol %q", launch.Config.LiveSession)
+	case prompt == nil && !p.Live():
+		return ErrNotLive
+	case prompt == nil:
+		prompt = &plugin.Prompt{}
+	}
+	p.invocation, err = p.backend.invoke(launch, *prompt)
+	return err
+}
+
+func (p *Process) removeFiles() {
+	p.invocation.removeLitter()
+	if p.launch.TempDir != "" {
+		_ = os.RemoveAll(p.launch.TempDir)
+	}
+}
+
+// withProgramDir lets a script that was named by its full path find the
+// interpreter beside it, under a service's short PATH.
+func withProgramDir(env plugin.Env, program string) plugin.Env {
+	if dir, dirs := filepath.Dir(program), filepath.SplitList(env["PATH"]); !slices.Contains(dirs, dir) {
+		env["PATH"] = strings.Join(append(dirs, dir), string(filepath.ListSeparator))
+	}
+	return env
+}
+
+func (p *Process) checkStderr(line string) {
+	if w := p.watch.Load(); w != nil && p.backend.RetrySign != nil {
+		if failure := p.backend.RetrySign(line); failure != nil {
+			w.Emit(plugin.Event{Kind: plugin.Retrying, Failure: failure})
+		}
+	}
+}
+
+// Live reports whether the process can take more than one turn.
+func (p *Process) Live() bool { return IsLive(p.launch.Config) }
+
+// Alive reports whether the process is running.
+func (p *Process) Alive() bool { return p.child.process.Alive() }
+
+// PID returns the process id.
+func (p *Process) PID() int { return p.child.process.PID() }
+
+// Buffered reports whether the answer is plain output, which only the exit
+// status tells from an error message.
+func (p *Process) Buffered() bool { return !p.Live() && p.output() == "text" }
+
+func (p *Process) output() string {
+	if usesResumeArgs(p.launch) {
+		return cmp.Or(p.launch.Config.ResumeOutput, p.launch.Config.Output)
+	}
+	return p.launch.Config.Output
+}
+
+// streams reports whether the CLI shows when its model begins to answer.
+func (p *Process) streams() bool {
+	return p.Live() || p.output() == "jsonl" && p.launch.Config.JSONLDialect != ""
+}
+
+// Turn runs one turn. After an error the process has been told to end. The
+// error is the context's cause if that ended it.
+func (p *Process) Turn(ctx context.Context, prompt plugin.Prompt, host plugin.Host, deadlines Deadlines) (reply plugin.Reply, err error) {
+	err = p.supervise(ctx, host, deadlines, func(ctx context.Context, host plugin.Host) (err error) {
+		if !p.Live() {
+			reply, err = p.read(host)
+			return err
+		}
+		if p.backend.Escape != nil {
+			prompt.Text = p.backend.Escape(prompt.Text, true)
+		}
+		reply, err = p.session.Turn(ctx, prompt, host)
+		return err
+	})
+	reply.SessionID = cmp.Or(reply.SessionID, p.launch.SessionID)
+	return reply, err
+}
+
+// Compact asks the CLI to compact its session, and reports whether it has such a call.
+func (p *Process) Compact(ctx context.Context, host plugin.Host) (asked bool, err error) {
+	err = p.supervise(ctx, host, Deadlines{}, func(ctx context.Context, host plugin.Host) error {
+		var compactor plugin.Compactor
+		if compactor, asked = p.session.(plugin.Compactor); asked {
+			return compactor.Compact(ctx, host)
+		}
+		return nil
+	})
+	return asked, err
+}
+
+func (p *Process) supervise(ctx context.Context, host plugin.Host, deadlines Deadlines, work func(context.Context, plugin.Host) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	w := &watch{host: host, openTools: map[string]bool{}}
+	p.watch.Store(w)
+	p.ResetLimits()
+	keep := context.AfterFunc(ctx, p.Terminate)
+	var guarding sync.WaitGroup
+	guarding.Go(func() {
+		if failure := p.guard(ctx, w, deadlines); failure != nil {
+			cancel(failure)
+		}
+	})
+	defer func() {
+		keep()
+		cancel(nil)
+		guarding.Wait()
+		p.watch.Store(nil)
+	}()
+
+	var err error
+	if p.Live() {
+		<-p.opened
+		err = p.openErr
+	}
+	if err == nil {
+		err = work(ctx, w)
+	}
+	if err == nil {
+		return nil
+	}
+	if ctx.Err() == nil && (errors.Is(err, io.EOF) || errors.Is(err, syscall.EPIPE) || errors.Is(err, os.ErrClosed)) {
+		p.child.process.CloseStdin()
+		err = p.child.Wait().Failure()
+	}
+	p.Terminate()
+	return cmp.Or(context.Cause(ctx), err)
+}
+
+func (p *Process) read(host plugin.Host) (plugin.Reply, error) {
+	c := p.launch.Config
+	switch output := p.output(); {
+	case output == "text":
+		return readText(p.child, host)
+	case output == "json":
+		return readJSON(p.child, host, c)
+	case c.JSONLDialect == "":
+		return readJSONL(p.child, host, c)
+	default:
+		return p.backend.formats.Dialects[c.JSONLDialect](p.child, host)
+	}
+}
+
+// Hold tells the watchdog that the CLI is waiting for us, until release is called.
+func (p *Process) Hold() (release func()) {
+	w := p.watch.Load()
+	if w == nil {
+		return func() {}
+	}
+	w.hold(1)
+	return func() { w.hold(-1) }
+}
+
+// ResetLimits starts the output limits anew.
+func (p *Process) ResetLimits() {
+	p.child.chars.Store(0)
+	p.child.lines.Store(0)
+}
+
+// Terminate starts to end the process's tree, and does not wait.
+func (p *Process) Terminate() {
+	p.child.process.Terminate()
+	p.cancel()
+}
+
+// Close lets the process exit, ends what remains, and removes its files.
+func (p *Process) Close() {
+	_ = p.child.process.Close()
+	p.cancel()
+	p.feeding.Wait()
+	p.invocation.removeLitter()
+}
+
+// Run runs a backend's program to its end, for a question such as its version.
+func Run(ctx context.Context, supervisor *proc.Supervisor, b *Backend, program string, env plugin.Env, args []string) (string, plugin.Exit, error) {
+	scratch, err := supervisor.NewScratch()
+	if err != nil {
+		return "", plugin.Exit{}, err
+	}
+	c := &child{backend: b}
+	c.process, err = proc.Start(proc.Spec{
+		Path: program, Args: args, Env: withProgramDir(env, program).List(), Dir: scratch, Scratch: scratch,
+		ReadStderr: func(r io.Reader) { c.readStderr(r, func(string) {}) },
+	})
+	if err != nil {
+		return "", plugin.Exit{}, errors.Join(err, os.RemoveAll(scratch))
+	}
+	defer c.process.Close()
+	defer context.AfterFunc(ctx, c.process.Terminate)()
+	c.process.CloseStdin()
+	stdout, _ := io.ReadAll(io.LimitReader(c.process, stderrTail))
+	return string(stdout), c.Wait(), context.Cause(ctx)
+}

@@ -1,0 +1,86 @@
+// Package history decides what a backend must be told of a conversation, and
+// writes it out. Our transcript is the truth, and a CLI's session is a cache of
+// it with a cursor, so resuming, catching up, reseeding and failing over are
+// all one function: [Decide]. Nothing here does I/O.
+package history
+
+import "time"
+
+// A Binding is what a session knows of one CLI's own session. Its JSON form is
+// the stored one.
+type Binding struct {
+	// SessionID is the CLI's id. Empty means that there is nothing to resume.
+	SessionID string `json:"sessionId,omitzero"`
+	// Cursor is the last message that the CLI's session holds.
+	Cursor int `json:"cursor,omitzero"`
+	// Floor is the last message from before a change of identity. Nothing up to
+	// it is ever given to this backend again.
+	Floor int `json:"floor,omitzero"`
+	// SummarySeq is the session's summary when the CLI's session last answered.
+	SummarySeq  int         `json:"summarySeq,omitzero"`
+	Fingerprint Fingerprint `json:"fingerprint,omitzero"`
+	// Unanswered is the digest of a prompt that the CLI holds after Cursor.
+	Unanswered string `json:"unanswered,omitzero"`
+	// Sent is written before a resumed turn starts, and cleared when it commits.
+	Sent Sent `json:"sent,omitzero"`
+	// OpenCall says that the CLI's session ends in a tool call, which only the
+	// process that made it can finish.
+	OpenCall bool `json:"openCall,omitzero"`
+}
+
+// A Fingerprint holds digests of what a CLI's session was started under.
+type Fingerprint struct {
+	Profile string `json:"profile,omitzero"`
+	Keys    string `json:"keys,omitzero"`
+	Account string `json:"account,omitzero"`
+	Policy  string `json:"policy,omitzero"`
+	System  string `json:"system,omitzero"`
+	Dir     string `json:"dir,omitzero"`
+	MCP     string `json:"mcp,omitzero"`
+}
+
+// Sent records a prompt whose turn may not finish.
+type Sent struct {
+	AtMs int64 `json:"at"`
+	// Through is the last message that went with it.
+	Through int    `json:"through"`
+	Prompt  string `json:"prompt"`
+}
+
+// Settle resolves an unfinished turn, asking the CLI's files whether they kept its prompt.
+func (b Binding) Settle(received func(since time.Time) bool) Binding {
+	if b.Sent != (Sent{}) && received(time.UnixMilli(b.Sent.AtMs)) {
+		b.Cursor, b.Unanswered = b.Sent.Through, b.Sent.Prompt
+	}
+	b.Sent = Sent{}
+	return b
+}
+
+// IdentityChange returns why now is another identity than f, or "". An account
+// that cannot be read is no change: a CLI that is logged out answers nothing,
+// and may log in again as the same person.
+func (f Fingerprint) IdentityChange(now Fingerprint) string {
+	switch {
+	case f == Fingerprint{}:
+		return ""
+	case f.Profile != now.Profile:
+		return "auth-profile"
+	case f.Keys != now.Keys, f.Account != "" && now.Account != "" && f.Account != now.Account:
+		return "auth-epoch"
+	}
+	return ""
+}
+
+func (f Fingerprint) settingChange(now Fingerprint) string {
+	switch {
+	case f.Policy != now.Policy:
+		return "message-policy"
+	case f.Dir != now.Dir:
+		return "cwd"
+	case f.MCP != now.MCP:
+		return "mcp"
+	case f.System != now.System:
+		return "system-prompt"
+	}
+	return ""
+}

@@ -1,0 +1,79 @@
+package history
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"hash"
+	"io"
+	"strings"
+
+	"example.com/pinch/plugin"
+)
+
+// Hash returns a digest of the values, in which their boundaries count.
+func Hash(values ...string) string {
+	h := sha256.New()
+	for _, value := range values {
+		writeField(h, 's', value)
+	}
+	return sum(h)
+}
+
+// Digest identifies a message by what a client that resends it would keep. So
+// it leaves out reasoning, cache markers and the white space around text.
+func Digest(message plugin.Message) string { return Chain("", message) }
+
+// Chain identifies a conversation from the digest of its start and its next message.
+func Chain(before string, message plugin.Message) string {
+	h := sha256.New()
+	writeField(h, 'b', before)
+	writeField(h, 'm', string(message.Role))
+	writeParts(h, message.Parts)
+	return sum(h)
+}
+
+func writeParts(h hash.Hash, parts []plugin.Part) {
+	for _, part := range parts {
+		switch {
+		case part.Image != nil:
+			writeHeader(h, 'i', len(part.Image.Data))
+			h.Write(part.Image.Data)
+		case part.Call != nil:
+			writeField(h, 'c', part.Call.ID)
+			writeField(h, 'n', part.Call.Name)
+			writeField(h, 'a', CanonicalArgs(part.Call))
+		case part.Result != nil:
+			writeField(h, 'r', part.Result.CallID)
+			writeParts(h, part.Result.Parts)
+			writeHeader(h, 'e', 0)
+		case part.IsText():
+			if text := strings.TrimSpace(part.Text); text != "" {
+				writeField(h, 't', text)
+			}
+		}
+	}
+}
+
+func writeHeader(h hash.Hash, kind byte, size int) {
+	h.Write(binary.AppendUvarint([]byte{kind}, uint64(size)))
+}
+
+func writeField(h hash.Hash, kind byte, value string) {
+	writeHeader(h, kind, len(value))
+	_, _ = io.WriteString(h, value)
+}
+
+func sum(h hash.Hash) string { return hex.EncodeToString(h.Sum(nil)[:16]) }
+
+// CanonicalArgs returns a call's arguments in a form that is equal for equal values.
+func CanonicalArgs(call *plugin.ToolCall) string {
+	if len(call.Args) == 0 {
+		return "{}"
+	}
+	args := call.Args.Clone()
+	if args.Canonicalize() != nil {
+		return string(call.Args)
+	}
+	return string(args)
+}

@@ -1,0 +1,135 @@
+// Package lane lets one holder at a time through, in arrival order, across
+// goroutines and processes.
+package lane
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+)
+
+// pollInterval is how often a waiter looks at another process's lock. A
+// blocking lock could be neither cancelled nor ordered.
+const pollInterval = 5 * time.Millisecond
+
+// Lanes is a set of named lanes whose lock files share a folder.
+type Lanes struct {
+	dir    string
+	mu     sync.Mutex
+	queues map[string]*queue
+}
+
+type queue struct {
+	// Blocked senders on a channel are served in order.
+	slot  chan struct{}
+	users int
+}
+
+// New returns the lanes of a folder, which must exist.
+func New(dir string) *Lanes { return &Lanes{dir: dir, queues: map[string]*queue{}} }
+
+// Enter waits for the lane. It calls onWait once if it has to wait.
+func (l *Lanes) Enter(ctx context.Context, name string, onWait func()) (leave func(), err error) {
+	onWait = sync.OnceFunc(onWait)
+	q, quit := l.join(name)
+	select {
+	case q.slot <- struct{}{}:
+	default:
+		onWait()
+		select {
+		case q.slot <- struct{}{}:
+		case <-ctx.Done():
+			quit()
+			return nil, context.Cause(ctx)
+		}
+	}
+	unlock, err := TryLock(l.path(name))
+	if unlock == nil && err == nil {
+		onWait()
+		unlock, err = waitInLine(ctx, l.path(name))
+	}
+	if err != nil {
+		<-q.slot
+		quit()
+		return nil, err
+	}
+	return func() { unlock(); <-q.slot; quit() }, nil
+}
+
+// TryEnter returns nil if the lane is taken.
+func (l *Lanes) TryEnter(name string) (leave func(), err error) { return TryLock(l.path(name)) }
+
+func (l *Lanes) join(name string) (q *queue, quit func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if q = l.queues[name]; q == nil {
+		q = &queue{slot: make(chan struct{}, 1)}
+		l.queues[name] = q
+	}
+	q.users++
+	return q, func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if q.users--; q.users == 0 {
+			delete(l.queues, name)
+		}
+	}
+}
+
+// path hashes the name, which comes from outside and must not name a path.
+func (l *Lanes) path(name string) string {
+	sum := sha256.Sum256([]byte(name))
+	return filepath.Join(l.dir, hex.EncodeToString(sum[:16]))
+}
+
+// waitInLine holds a ticket named after its arrival, and tries the lock only
+// while no older ticket is held.
+func waitInLine(ctx context.Context, path string) (unlock func(), err error) {
+	ticket := fmt.Sprintf("%s.%019d.%d", path, time.Now().UnixNano(), os.Getpid())
+	giveBack, err := TryLock(ticket)
+	if err != nil {
+		return nil, err
+	}
+	if giveBack != nil {
+		defer giveBack()
+	}
+	poll := time.NewTicker(pollInterval)
+	defer poll.Stop()
+	for {
+		if isFirst(path, ticket) {
+			if unlock, err := TryLock(path); unlock != nil || err != nil {
+				return unlock, err
+			}
+		}
+		select {
+		case <-poll.C:
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+}
+
+func isFirst(path, ticket string) bool {
+	dir := filepath.Dir(path)
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		other := filepath.Join(dir, entry.Name())
+		if !strings.HasPrefix(other, path+".") || other >= ticket {
+			continue
+		}
+		discard, err := TryLock(other)
+		if discard == nil && err == nil {
+			return false
+		}
+		if discard != nil {
+			discard()
+		}
+	}
+	return true
+}

@@ -1,0 +1,129 @@
+// Package proc starts child processes and sees to it that each one's whole tree
+// ends, even if pinch itself was killed.
+package proc
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"example.com/pinch/internal/lane"
+)
+
+const recordSuffix = ".pid"
+
+// A Supervisor owns a folder under root, locked for as long as it lives. It
+// holds a scratch folder and a record for each child.
+type Supervisor struct {
+	root   string
+	mu     sync.Mutex
+	dir    string
+	unlock func()
+}
+
+// NewSupervisor returns a supervisor under root, which must exist. It creates
+// nothing until a child needs it.
+func NewSupervisor(root string) *Supervisor { return &Supervisor{root: root} }
+
+// NewScratch makes the private folder of a child about to start. The caller
+// removes it unless [Start] succeeds.
+func (s *Supervisor) NewScratch() (string, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.unlock == nil {
+		s.dir = filepath.Join(s.root, shortID())
+		unlock, err := lane.TryLock(s.dir + ".lock")
+		if err != nil {
+			return "", err
+		}
+		s.unlock = unlock
+	}
+	scratch := filepath.Join(s.dir, shortID())
+	return scratch, os.MkdirAll(scratch, 0o700)
+}
+
+// shortID is short because CLIs put sockets, whose paths are limited, in their scratch.
+func shortID() string { return rand.Text()[:10] }
+
+// Close removes the folder. Every child must have ended.
+func (s *Supervisor) Close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.unlock == nil {
+		return nil
+	}
+	defer s.unlock()
+	s.unlock = nil
+	return os.RemoveAll(s.dir)
+}
+
+// EndSurvivors ends the children of supervisors that were killed, and removes their files.
+func (s *Supervisor) EndSurvivors() {
+	entries, _ := os.ReadDir(s.root)
+	for _, entry := range entries {
+		name, isLock := strings.CutSuffix(entry.Name(), ".lock")
+		if !isLock {
+			continue
+		}
+		dir := filepath.Join(s.root, name)
+		if unlock, _ := lane.TryLock(dir + ".lock"); unlock != nil {
+			endRecorded(dir)
+			_ = os.RemoveAll(dir)
+			unlock()
+		}
+	}
+}
+
+func endRecorded(dir string) {
+	var ending sync.WaitGroup
+	defer ending.Wait()
+	records, _ := fs.Glob(os.DirFS(dir), "*"+recordSuffix)
+	for _, name := range records {
+		data, _ := os.ReadFile(filepath.Join(dir, name))
+		t := &tree{mark: strings.TrimSuffix(name, recordSuffix), orphaned: true}
+		if _, err := fmt.Sscan(string(data), &t.leader, &t.born); err == nil && t.leader > 1 {
+			ending.Go(t.end)
+		}
+	}
+}
+
+// ErrNotFound is returned by [Find].
+var ErrNotFound = errors.New("not found")
+
+// Find returns the program that a command names on the given PATH. Relative
+// entries are passed over, as they would run a file of the current folder.
+func Find(command, path string) (string, fs.FileInfo, error) {
+	if strings.Contains(command, "/") {
+		absolute, err := filepath.Abs(command)
+		if err != nil {
+			return "", nil, err
+		}
+		return executable(absolute)
+	}
+	for _, dir := range filepath.SplitList(path) {
+		if filepath.IsAbs(dir) {
+			if program, info, err := executable(filepath.Join(dir, command)); err == nil {
+				return program, info, nil
+			}
+		}
+	}
+	return "", nil, fmt.Errorf("%q was %w on PATH", command, ErrNotFound)
+}
+
+func executable(path string) (string, fs.FileInfo, error) {
+	info, err := os.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return "", nil, fmt.Errorf("%s was %w", path, ErrNotFound)
+	case err != nil:
+		return "", nil, err
+	case !info.Mode().IsRegular() || info.Mode()&0o111 == 0:
+		return "", nil, fmt.Errorf("%s is not an executable file", path)
+	}
+	return path, info, nil
+}

@@ -1,0 +1,224 @@
+package store
+
+import (
+	"database/sql"
+	"iter"
+	"time"
+
+	"example.com/pinch/internal/history"
+	"example.com/pinch/plugin"
+)
+
+// A Session is one conversation. Only the holder of its lane may save it.
+type Session struct {
+	ID      string
+	Agent   string
+	Account string
+	Channel string
+	// Key is empty for a conversation that its client resends.
+	Key string
+	// Head is the digest of such a conversation so far.
+	Head                    string
+	Created, Updated, Ended time.Time
+	// Last is the Seq of the newest message, and SummarySeq of the newest that
+	// the summary covers.
+	Last       int
+	SummarySeq int
+	State
+}
+
+// State is the part of a session that is never searched.
+type State struct {
+	// Model and Thinking are pinned by chat commands.
+	Model    string               `json:"model,omitzero"`
+	Thinking plugin.ThinkingLevel `json:"thinking,omitzero"`
+	// LastModel is who answered last.
+	LastModel string       `json:"lastModel,omitzero"`
+	Usage     plugin.Usage `json:"usage,omitzero"`
+	// ContextTokens is about what the summary and the messages after it take.
+	ContextTokens int `json:"contextTokens,omitzero"`
+	// Bindings is keyed by backend.
+	Bindings map[string]history.Binding `json:"bindings,omitzero"`
+}
+
+const selectSessions = `SELECT id, agent, account, channel, key, head, created_at, updated_at, ended_at, last_seq, summary_seq, state
+	FROM sessions `
+
+func (s *Store) sessions(clause string, args ...any) (found []Session, err error) {
+	err = s.read(func(rows *sql.Rows) error {
+		var session Session
+		var state []byte
+		if err := rows.Scan(&session.ID, &session.Agent, &session.Account, &session.Channel, &session.Key, &session.Head,
+			millis{&session.Created}, millis{&session.Updated}, millis{&session.Ended},
+			&session.Last, &session.SummarySeq, &state); err != nil {
+			return err
+		}
+		err := plugin.DecodeJSON(state, &session.State)
+		found = append(found, session)
+		return err
+	}, selectSessions+clause, args...)
+	return found, err
+}
+
+func first(sessions []Session, err error) (*Session, error) {
+	if err != nil || len(sessions) == 0 {
+		return nil, err
+	}
+	return &sessions[0], nil
+}
+
+// Named returns the current session of a key, or nil.
+func (s *Store) Named(agent, account, key string) (*Session, error) {
+	return first(s.sessions(`WHERE agent = ? AND account = ? AND key = ? AND key <> '' AND ended_at = 0`, agent, account, key))
+}
+
+// ByID returns a session, or nil.
+func (s *Store) ByID(id string) (*Session, error) { return first(s.sessions(`WHERE id = ?`, id)) }
+
+// ByHead returns the newest few resent conversations that end with a digest.
+func (s *Store) ByHead(head string) ([]Session, error) {
+	return s.sessions(`WHERE head = ? AND head <> '' ORDER BY rowid DESC LIMIT 32`, head)
+}
+
+// A Filter chooses sessions.
+type Filter struct {
+	// Agent is empty for all.
+	Agent string
+	// Scoped keeps only the named sessions of Account and Channel.
+	Scoped           bool
+	Account, Channel string
+	// Ended includes sessions that have been reset.
+	Ended bool
+	// Limit is zero for all.
+	Limit int
+}
+
+// List returns sessions, the latest used first.
+func (s *Store) List(f Filter) ([]Session, error) {
+	if f.Limit <= 0 {
+		f.Limit = -1
+	}
+	return s.sessions(`WHERE (?1 = '' OR agent = ?1) AND (NOT ?2 OR key <> '' AND account = ?3 AND channel = ?4)
+		AND (?5 OR ended_at = 0) ORDER BY updated_at DESC, rowid DESC LIMIT ?6`,
+		f.Agent, f.Scoped, f.Account, f.Channel, f.Ended, f.Limit)
+}
+
+// A Message is a stored message.
+type Message struct {
+	history.Entry
+	At time.Time
+	// Model is the ref of the model that wrote it, if one did.
+	Model string
+}
+
+// A Change is what is written together, or not at all.
+type Change struct {
+	// Replaces is the id of a session that ends as this one starts.
+	Replaces string
+	// Session already counts Messages.
+	Session  *Session
+	Messages []Message
+	// Summary is empty if it has not changed.
+	Summary string
+	Turn    *Turn
+}
+
+// Save writes a change.
+func (s *Store) Save(c Change) error {
+	session := c.Session
+	state, err := plugin.EncodeJSON(session.State)
+	if err != nil {
+		return err
+	}
+	return s.write(func(t *tx) {
+		if c.Replaces != "" {
+			t.exec(`UPDATE sessions SET ended_at = ? WHERE id = ?`, time.Now().UnixMilli(), c.Replaces)
+		}
+		t.exec(`INSERT INTO sessions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, 0, ?9, ?10, ?11)
+			ON CONFLICT (id) DO UPDATE SET head = ?6, updated_at = ?8, last_seq = ?9, summary_seq = ?10, state = ?11`,
+			session.ID, session.Agent, session.Account, session.Channel, session.Key, session.Head,
+			session.Created.UnixMilli(), session.Updated.UnixMilli(), session.Last, session.SummarySeq, string(state))
+		for _, m := range c.Messages {
+			parts, err := plugin.EncodeJSON(m.Parts)
+			if err != nil && t.err == nil {
+				t.err = err
+			}
+			t.exec(`INSERT INTO messages VALUES (?, ?, ?, ?, ?, CAST(? AS TEXT))`, session.ID, m.Seq, m.At.UnixMilli(), string(m.Role), m.Model, parts)
+		}
+		if c.Summary != "" {
+			t.exec(`REPLACE INTO summaries VALUES (?, ?)`, session.ID, c.Summary)
+		}
+		if c.Turn != nil {
+			t.addTurn(*c.Turn)
+		}
+	})
+}
+
+// Summary returns a session's summary, or "".
+func (s *Store) Summary(session *Session) (text string, err error) {
+	if session.SummarySeq == 0 {
+		return "", nil
+	}
+	err = s.read(func(rows *sql.Rows) error { return rows.Scan(&text) }, `SELECT text FROM summaries WHERE session_id = ?`, session.ID)
+	return text, err
+}
+
+// Newest yields the messages in (after, through], newest first. The loop's body
+// must not use the store.
+func (s *Store) Newest(sessionID string, after, through int) iter.Seq2[Message, error] {
+	return func(yield func(Message, error) bool) {
+		err := s.read(func(rows *sql.Rows) error {
+			var m Message
+			var parts sql.RawBytes
+			if err := rows.Scan(&m.Seq, millis{&m.At}, &m.Role, &m.Model, &parts); err != nil {
+				return err
+			}
+			if err := plugin.DecodeJSON(parts, &m.Parts); err != nil {
+				return err
+			}
+			if !yield(m, nil) {
+				return errEnough
+			}
+			return nil
+		}, `SELECT seq, at, role, model, CAST(parts AS BLOB) FROM messages WHERE session_id = ? AND seq > ? AND seq <= ? ORDER BY seq DESC`,
+			sessionID, after, through)
+		if err != nil {
+			yield(Message{}, err)
+		}
+	}
+}
+
+// Record returns a session's conversation as it stands now.
+func (s *Store) Record(session *Session) (history.Record, error) {
+	summary, err := s.Summary(session)
+	id, last := session.ID, session.Last
+	return history.Record{
+		Last: last, Summary: summary, SummarySeq: session.SummarySeq,
+		Newest: func(after int) iter.Seq2[history.Entry, error] {
+			return func(yield func(history.Entry, error) bool) {
+				for m, err := range s.Newest(id, after, last) {
+					if !yield(m.Entry, err) {
+						return
+					}
+				}
+			}
+		},
+	}, err
+}
+
+// Delete removes a session and its messages, overwriting their text in the file.
+func (s *Store) Delete(id string) error {
+	return s.write(func(t *tx) {
+		t.exec(`PRAGMA secure_delete = on`)
+		t.exec(`DELETE FROM sessions WHERE id = ?`, id)
+	})
+}
+
+// Prune drops the resent conversations and the cooldowns that have not been
+// touched since a time.
+func (s *Store) Prune(before time.Time) error {
+	return s.write(func(t *tx) {
+		t.exec(`DELETE FROM sessions WHERE head <> '' AND updated_at < ?`, before.UnixMilli())
+		t.exec(`DELETE FROM cooldowns WHERE until < ?`, before.UnixMilli())
+	})
+}
