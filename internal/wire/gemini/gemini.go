@@ -1,0 +1,150 @@
+// Package gemini speaks Google's Gemini API, and holds what else is known of
+// its models and errors, which Gemini CLI shares.
+package gemini
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"net/url"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"example.com/pinch/internal/wire/httpapi"
+	"example.com/pinch/internal/wire/sse"
+	"example.com/pinch/plugin"
+)
+
+// Name is the value of a provider's api key.
+const Name = "google-generative-ai"
+
+var _ plugin.API = Stream
+
+// Stream calls streamGenerateContent.
+func Stream(ctx context.Context, endpoint plugin.Endpoint, request *plugin.Request, emit func(plugin.Event)) (plugin.Reply, error) {
+	model := url.PathEscape(strings.TrimPrefix(request.Model, "models/"))
+	answer := answer{emit: emit, call: httpapi.Call{
+		Endpoint: endpoint, Version: "/v1beta", Path: "/models/" + model + ":streamGenerateContent?alt=sse",
+		KeyHeader: "x-goog-api-key", Body: encodeRequest(request), Refine: refine,
+	}}
+	// No event marks the end, and usage may follow the finish reason, so a
+	// fault after that reason is the only one that leaves the answer whole.
+	if err := httpapi.Post(ctx, answer.call, answer.read); err != nil && (answer.finish == "" || ctx.Err() != nil) {
+		return plugin.Reply{}, err
+	}
+	return answer.reply()
+}
+
+type chunk struct {
+	Candidates []struct {
+		Content       content `json:"content"`
+		FinishReason  string  `json:"finishReason"`
+		FinishMessage string  `json:"finishMessage"`
+	} `json:"candidates"`
+	Feedback struct {
+		BlockReason string `json:"blockReason"`
+	} `json:"promptFeedback"`
+	Usage *struct {
+		Prompt     int `json:"promptTokenCount"`
+		Cached     int `json:"cachedContentTokenCount"`
+		ToolPrompt int `json:"toolUsePromptTokenCount"`
+		Candidates int `json:"candidatesTokenCount"`
+		Thoughts   int `json:"thoughtsTokenCount"`
+	} `json:"usageMetadata"`
+	Error jsontext.Value `json:"error"`
+}
+
+// An answer is a response as far as it has been read.
+type answer struct {
+	call httpapi.Call
+	emit func(plugin.Event)
+
+	thought        strings.Builder
+	said, called   bool
+	finish, detail string
+	usage          plugin.Usage
+}
+
+func (a *answer) read(event sse.Event) (done bool, err error) {
+	var c chunk
+	if err := plugin.DecodeJSON(event.Data, &c); err != nil {
+		return false, err
+	}
+	if len(c.Error) > 0 && c.Error.Kind() != 'n' {
+		return false, a.call.Failure(event.Data)
+	}
+	if c.Feedback.BlockReason != "" {
+		return false, blocked("the prompt", c.Feedback.BlockReason)
+	}
+	if u := c.Usage; u != nil {
+		a.usage = plugin.Usage{Input: max(0, u.Prompt-u.Cached) + u.ToolPrompt, Output: u.Candidates + u.Thoughts, CacheRead: u.Cached}
+	}
+	if len(c.Candidates) > 0 {
+		candidate := c.Candidates[0]
+		for _, p := range candidate.Content.Parts {
+			a.readPart(p)
+		}
+		if reason := candidate.FinishReason; reason != "" && reason != "FINISH_REASON_UNSPECIFIED" {
+			a.finish, a.detail = reason, candidate.FinishMessage
+		}
+	}
+	return false, nil
+}
+
+func (a *answer) readPart(p part) {
+	switch {
+	case p.Call != nil:
+		a.endThought()
+		a.called = true
+		a.emit(plugin.Event{Kind: plugin.ToolCalled, Call: &plugin.ToolCall{
+			ID: cmp.Or(p.Call.ID, "call_"+rand.Text()), Name: p.Call.Name, Args: objectOrEmpty(p.Call.Args), Signature: p.Signature,
+		}})
+	case p.Text == "":
+	case p.Thought:
+		a.thought.WriteString(p.Text)
+		a.emit(plugin.Event{Kind: plugin.ThinkingDelta, Text: p.Text})
+	default:
+		a.endThought()
+		a.said = true
+		a.emit(plugin.Event{Kind: plugin.TextDelta, Text: p.Text})
+	}
+}
+
+func (a *answer) endThought() {
+	if a.thought.Len() > 0 {
+		a.emit(plugin.Event{Kind: plugin.ThinkingEnd, Thinking: &plugin.Thinking{Text: a.thought.String(), Issuer: Name}})
+		a.thought.Reset()
+	}
+}
+
+func (a *answer) reply() (plugin.Reply, error) {
+	a.endThought()
+	reply := plugin.Reply{Usage: a.usage, ContextTokens: a.usage.Total(), Stop: plugin.StopEnd}
+	switch a.finish {
+	case "":
+		return plugin.Reply{}, httpapi.EndedEarly()
+	case "STOP":
+		if a.called {
+			reply.Stop = plugin.StopToolUse
+		}
+	case "MAX_TOKENS":
+		reply.Stop = plugin.StopLength
+	case "SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT":
+		if !a.said {
+			return plugin.Reply{}, blocked("the answer", a.finish)
+		}
+		reply.Stop = plugin.StopRefusal
+	default:
+		message := strings.TrimSpace("the model stopped with " + a.finish + " " + a.detail)
+		return plugin.Reply{}, &plugin.Failure{Reason: plugin.Format, Message: message, Hint: "try again, or use another model"}
+	}
+	return reply, nil
+}
+
+func blocked(what, reason string) *plugin.Failure {
+	return &plugin.Failure{
+		Reason: plugin.Format, Message: "Google blocked " + what + " (" + reason + ")",
+		Hint: "reword the message, or use another model",
+	}
+}

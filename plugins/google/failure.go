@@ -1,0 +1,95 @@
+package google
+
+import (
+	"net/http"
+	"strconv"
+	"strings"
+
+	"example.com/pinch/internal/wire/gemini"
+	"example.com/pinch/plugin"
+)
+
+const exitNoLogin = 41
+
+// explainExit classifies a run that failed, by its exit code and by the message
+// in its output, if there was one.
+func explainExit(exit plugin.Exit, message string) *plugin.Failure {
+	var failure *plugin.Failure
+	if message == "" {
+		failure = exit.Failure()
+	} else {
+		failure = gemini.Classify(statusOf(exit.Code), unwrap(message))
+	}
+	words := strings.ToLower(failure.Message)
+	switch {
+	case exit.Code == exitNoLogin:
+		failure.Reason = plugin.Auth
+	case failure.Reason != plugin.Unknown:
+	case strings.Contains(exit.Stderr, "ModelNotFoundError"):
+		failure.Reason, failure.Status = plugin.ModelNotFound, http.StatusNotFound
+	case strings.Contains(words, "empty response"):
+		failure.Reason = plugin.EmptyResponse
+	case strings.Contains(words, "terminated"), strings.Contains(words, "finish reason"):
+		failure.Reason = plugin.Network
+	case strings.Contains(words, "blocked"):
+		failure.Reason, failure.Hint = plugin.Format, "reword the message, or use another model"
+	}
+	if failure.Reason == plugin.Auth {
+		failure.Hint = loginHint
+	}
+	return failure
+}
+
+// statusOf undoes the exit code of an API error, which is the status modulo 256.
+func statusOf(code int) int {
+	if status := code + 256; status >= 400 && http.StatusText(status) != "" || status == 499 {
+		return status
+	}
+	return 0
+}
+
+// unwrap takes the API's words out of "[API Error: ...]", and drops the advice
+// after it, which is about the CLI's own commands.
+func unwrap(message string) string {
+	inner, wrapped := strings.CutPrefix(message, "[API Error: ")
+	if end := strings.LastIndex(inner, "]"); wrapped && end >= 0 {
+		return inner[:end]
+	}
+	return message
+}
+
+// retrySign reads lines such as "Attempt 1 failed with status 429. Retrying with
+// backoff... ApiError: {...}" and "Attempt 1 failed: <why>. Retrying after 900ms...".
+func retrySign(line string) *plugin.Failure {
+	rest, isAttempt := strings.CutPrefix(line, "Attempt ")
+	rest, failed := strings.CutPrefix(strings.TrimLeft(rest, "0123456789"), " failed")
+	if !isAttempt || !failed || strings.HasSuffix(rest, "Max attempts reached") {
+		return nil
+	}
+	// This form is for a quota whose delay is known, and may go on over more lines.
+	if why, ok := strings.CutPrefix(rest, ": "); ok {
+		status := http.StatusTooManyRequests
+		if plugin.Classify(0, why).Reason == plugin.Overloaded {
+			status = http.StatusServiceUnavailable
+		}
+		return gemini.Classify(status, why)
+	}
+	how, why, retrying := strings.Cut(rest, "Retrying with backoff...")
+	if !retrying {
+		return nil
+	}
+	var status int
+	for word := range strings.FieldsSeq(how) {
+		if number, err := strconv.Atoi(strings.ReplaceAll(strings.TrimSuffix(word, "."), "x", "0")); err == nil {
+			status = number
+		}
+	}
+	if why = strings.TrimSpace(why); why == "" {
+		why = "a request failed"
+	}
+	failure := gemini.Classify(status, why)
+	if failure.Reason == plugin.Unknown {
+		failure.Reason = plugin.Network
+	}
+	return failure
+}

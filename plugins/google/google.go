@@ -1,0 +1,104 @@
+// Package google adds Google's models: the Gemini API as the provider google,
+// and Gemini CLI as the backend google-gemini-cli.
+package google
+
+import (
+	"slices"
+	"strings"
+
+	"example.com/pinch/internal/wire/gemini"
+	"example.com/pinch/plugin"
+)
+
+const (
+	dialectName = "gemini-stream-json"
+	mcpModeName = "gemini-system-settings"
+	// liveProtocol is registered by the acp plugin.
+	liveProtocol = "acp"
+	// flash is the CLI's own name for the newest Flash model that a login may use.
+	flash = "flash"
+)
+
+// Plugin registers the API, the provider, the backend, its dialect and its MCP
+// mode. The backend needs the acp plugin too.
+func Plugin(registry plugin.Registry) {
+	registry.RegisterAPI(gemini.Name, gemini.Stream)
+	registry.RegisterProvider(plugin.Provider{
+		ID: "google", API: gemini.Name, BaseURL: "https://generativelanguage.googleapis.com/v1beta",
+		KeyVariables: []string{"GEMINI_API_KEY", "GOOGLE_API_KEY"}, ContextWindow: gemini.ContextWindow,
+	})
+	registry.RegisterDialect(dialectName, readStream)
+	registry.RegisterMCPMode(mcpModeName, addBridge)
+	registry.RegisterCLIBackend(backend())
+}
+
+func backend() plugin.CLIBackend {
+	args := []string{"--skip-trust", "--output-format", "stream-json"}
+	return plugin.CLIBackend{
+		ID: "google-gemini-cli", Provider: "google", Preference: 3,
+		// With no model named, the CLI first asks one model which other to use.
+		DefaultModel: flash,
+		InstallHint:  "install Gemini CLI with `npm install -g @google/gemini-cli`",
+		Defaults: plugin.CLIConfig{
+			Command: "gemini", Args: args, ResumeArgs: slices.Concat(args, []string{"--resume", "{sessionId}"}),
+			Output: "jsonl", JSONLDialect: dialectName, LiveSession: liveProtocol, Input: "stdin",
+			ModelArg:     "--model",
+			ModelAliases: map[string]string{"pro": "gemini-3.1-pro-preview", "flash-lite": "gemini-3.1-flash-lite"},
+			SessionMode:  "existing", SessionIDFields: []string{"session_id", "sessionId"},
+			SystemPromptWhen: "always", Serialize: new(true), ReseedFromRaw: new(true),
+			BundleMCP: new(true), BundleMCPMode: mcpModeName,
+		},
+		NormalizeConfig: normalize,
+		// The level is a setting, which prepare writes with the rest.
+		MapThinking:    func(*plugin.Launch) {},
+		Prepare:        prepare,
+		EnforcesPolicy: true,
+		Escape:         escape,
+		RetrySign:      retrySign,
+		ContextWindow:  contextWindow,
+		Login:          login{},
+		Sessions:       sessionFiles{},
+	}
+}
+
+func contextWindow(model string) int {
+	if slices.Contains([]string{"auto", "pro", flash, "flash-lite"}, model) {
+		model = "gemini-" + model
+	}
+	return gemini.ContextWindow(model)
+}
+
+// normalize moves the message to stdin, and makes the reader follow the output
+// format that the arguments ask for.
+func normalize(config plugin.CLIConfig) plugin.CLIConfig {
+	config.Input = "stdin"
+	config.Args, config.Output = withoutPrompt(config.Args), outputOf(config.Args)
+	config.ResumeOutput = config.Output
+	if config.ResumeArgs != nil {
+		config.ResumeArgs, config.ResumeOutput = withoutPrompt(config.ResumeArgs), outputOf(config.ResumeArgs)
+	}
+	return config
+}
+
+func outputOf(args []string) string {
+	_, formats := plugin.CutFlag(args, "--output-format", "-o")
+	switch {
+	case slices.Contains(formats, "stream-json"):
+		return "jsonl"
+	case slices.Contains(formats, "json"):
+		return "json"
+	default:
+		return "text"
+	}
+}
+
+// withoutPrompt removes the placeholder of the message. Words around it stay,
+// and the CLI adds them after what it reads from stdin.
+func withoutPrompt(args []string) []string {
+	args, prompts := plugin.CutFlag(args, "--prompt", "-p")
+	args = slices.DeleteFunc(args, func(arg string) bool { return arg == "{prompt}" })
+	if words := strings.TrimSpace(strings.ReplaceAll(strings.Join(prompts, " "), "{prompt}", "")); words != "" {
+		args = append(args, "--prompt="+words)
+	}
+	return args
+}

@@ -1,0 +1,174 @@
+package google
+
+import (
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"time"
+
+	"example.com/pinch/internal/wire/gemini"
+	"example.com/pinch/plugin"
+)
+
+// The CLI takes its system settings only from folders that root owns, so each
+// launch gets a home of its own instead, inside Launch.TempDir.
+const (
+	homeVariable = "GEMINI_CLI_HOME"
+	homeFolder   = "home"
+	configFolder = homeFolder + "/.gemini"
+	settingsFile = configFolder + "/settings.json"
+)
+
+// toolTimeout outlasts any call to the bridge, where a client's tool may wait
+// for a person. The engine has deadlines of its own.
+const toolTimeout = 24 * time.Hour
+
+type object = map[string]any
+
+func launchSettings(launch *plugin.Launch, live bool) object {
+	native, unrestricted := launch.Policy.NativeTools(), launch.Policy.Unrestricted()
+	general := object{
+		"plan": object{"enabled": false}, "topicUpdateNarration": false, "enableAutoUpdate": false,
+		// Its cleaning would take the file of a session that is still empty.
+		"sessionRetention": object{"enabled": false},
+	}
+	if !live {
+		// A one-shot run repeats a broken response with no sign, so its text would
+		// come twice. The engine retries instead.
+		general["maxAttempts"] = 1
+	}
+	tools := object{"useRipgrep": native, "shell": object{"enableInteractiveShell": false}}
+	switch {
+	case !native:
+		tools["core"] = []string{}
+	case !unrestricted:
+		tools["core"] = guardedTools()
+	}
+	context := object{"includeDirectoryTree": native}
+	if !native {
+		// No GEMINI.md from the folders above the workspace.
+		context["memoryBoundaryMarkers"] = []string{}
+	}
+	return object{
+		"general": general, "tools": tools, "context": context,
+		"advanced":     object{"ignoreLocalEnv": true},
+		"experimental": object{"enableAgents": unrestricted},
+		"hooksConfig":  object{"enabled": false},
+		"skills":       object{"enabled": false},
+		"ui":           object{"showCompatibilityWarnings": false, "showHomeDirectoryWarning": false},
+		"modelConfigs": object{"customOverrides": thinkingOverrides(launch)},
+	}
+}
+
+// thinkingOverrides set the level on the model's family, since the CLI may
+// take the name for a newer model.
+func thinkingOverrides(launch *plugin.Launch) []object {
+	if launch.Thinking == "" {
+		return nil
+	}
+	family := "chat-base-3"
+	thinking := gemini.ThinkingFor(launch.Model, launch.Thinking, 0)
+	if thinking.Budget != nil {
+		family = "chat-base-2.5"
+	}
+	return []object{{
+		"match":       object{"model": family},
+		"modelConfig": object{"generateContentConfig": object{"thinkingConfig": thinking}},
+	}}
+}
+
+// makeHome builds the launch's home: its settings, links to the owner's login,
+// and a link to the folder where the CLI is to keep sessions.
+func makeHome(launch *plugin.Launch, owner owner, sessions string, settings object) error {
+	maps.Copy(settings, owner.carriedSettings(launch.Env))
+	if err := writeSettings(launch, settings); err != nil {
+		return err
+	}
+	config := filepath.Join(launch.TempDir, configFolder)
+	if err := os.Symlink(sessions, filepath.Join(config, "tmp")); err != nil {
+		return err
+	}
+	for _, name := range []string{
+		".gemini/oauth_creds.json", ".gemini/gemini-credentials.json", ".gemini/google_accounts.json",
+		".gemini/installation_id", ".gemini/.env", ".env",
+	} {
+		if target := filepath.Join(owner.home, name); exists(target) {
+			if err := os.Symlink(target, filepath.Join(launch.TempDir, homeFolder, name)); err != nil {
+				return err
+			}
+		}
+	}
+	// With this file in place the CLI takes only its own keys from the owner's .env.
+	if !exists(filepath.Join(config, ".env")) {
+		if _, err := launch.WriteFile(filepath.Join(configFolder, ".env"), nil); err != nil {
+			return err
+		}
+	}
+	launch.Env[homeVariable] = filepath.Join(launch.TempDir, homeFolder)
+	return nil
+}
+
+// steadyHomePath names the home by a link that is the same on every turn of a
+// session. The CLI puts the path ahead of the conversation, so a new one each
+// time would void the API's prompt cache. A process that stays must not use the
+// link, which the session's next launch moves.
+func steadyHomePath(launch *plugin.Launch, sessionFolder string) error {
+	link := filepath.Join(sessionFolder, homeFolder)
+	if err := os.Remove(link); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := os.Symlink(launch.Env[homeVariable], link); err != nil {
+		return err
+	}
+	launch.Env[homeVariable] = link
+	return nil
+}
+
+func writeSettings(launch *plugin.Launch, settings object) error {
+	data, err := plugin.EncodeJSON(settings)
+	if err != nil {
+		return err
+	}
+	_, err = launch.WriteFile(settingsFile, data)
+	return err
+}
+
+// addBridge makes the bridge the CLI's only MCP server. It also serves a
+// backend that is defined in config, for which no home has been made yet.
+func addBridge(launch *plugin.Launch) error {
+	path := filepath.Join(launch.TempDir, settingsFile)
+	if !exists(path) {
+		if err := makeSharedHome(launch); err != nil {
+			return err
+		}
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	var settings object
+	if err := plugin.DecodeJSON(data, &settings); err != nil {
+		return err
+	}
+	bridge := launch.MCP
+	settings["mcp"] = object{"allowed": []string{bridge.Name}}
+	settings["mcpServers"] = object{bridge.Name: object{
+		"httpUrl": bridge.URL, "timeout": toolTimeout.Milliseconds(),
+		"headers": object{"Authorization": "Bearer ${" + bridge.TokenVariable + "}"},
+	}}
+	return writeSettings(launch, settings)
+}
+
+func makeSharedHome(launch *plugin.Launch) error {
+	owner, err := readOwner(launch.Env)
+	if err != nil {
+		return err
+	}
+	sessions := filepath.Join(launch.StateDir, "projects")
+	if err := os.MkdirAll(sessions, 0o700); err != nil {
+		return err
+	}
+	return makeHome(launch, owner, sessions, object{})
+}

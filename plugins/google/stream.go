@@ -1,0 +1,168 @@
+package google
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"example.com/pinch/plugin"
+)
+
+// bridgePrefix is what the CLI puts before the names of the bridge's tools.
+const bridgePrefix = "mcp_openclaw_"
+
+// An event is a line of --output-format stream-json.
+type event struct {
+	Type      string `json:"type"`
+	SessionID string `json:"session_id"`
+	Role      string `json:"role"`
+	Content   string `json:"content"`
+
+	ToolName   string         `json:"tool_name"`
+	ToolID     string         `json:"tool_id"`
+	Parameters jsontext.Value `json:"parameters"`
+	Output     string         `json:"output"`
+
+	Severity string `json:"severity"`
+	Message  string `json:"message"`
+	Status   string `json:"status"`
+	Error    struct {
+		Message string `json:"message"`
+	} `json:"error"`
+	Usage tokens `json:"usage"`
+	Stats *struct {
+		tokens
+		Models map[string]tokens `json:"models"`
+	} `json:"stats"`
+}
+
+type tokens struct {
+	Prompt int  `json:"input_tokens"`
+	Input  *int `json:"input"`
+	Cached int  `json:"cached"`
+	Output int  `json:"output_tokens"`
+	Total  int  `json:"total_tokens"`
+}
+
+func (t tokens) usage() plugin.Usage {
+	input := max(0, t.Prompt-t.Cached)
+	if t.Input != nil {
+		input = *t.Input
+	}
+	// Reasoning shows only in the total.
+	return plugin.Usage{Input: input, CacheRead: t.Cached, Output: max(t.Output, t.Total-input-t.Cached)}
+}
+
+func (e *event) usage() plugin.Usage {
+	usage := e.Usage.usage()
+	if usage.Total() > 0 || e.Stats == nil {
+		return usage
+	}
+	if usage = e.Stats.usage(); usage.Total() > 0 {
+		return usage
+	}
+	for _, model := range e.Stats.Models {
+		usage = usage.Plus(model.usage())
+	}
+	return usage
+}
+
+// A stream is a run's output as far as it has been read.
+type stream struct {
+	child plugin.Child
+	host  plugin.Host
+
+	sessionID string
+	steps     int
+	inStep    bool
+	// fault is the last error event, which explains a failed result that does not.
+	fault string
+}
+
+func readStream(child plugin.Child, host plugin.Host) (plugin.Reply, error) {
+	s := stream{child: child, host: host}
+	for {
+		line, err := child.ReadLine()
+		if errors.Is(err, io.EOF) {
+			err = explainExit(child.Wait(), s.fault)
+		}
+		if err != nil {
+			return plugin.Reply{SessionID: s.sessionID}, err
+		}
+		var e event
+		if plugin.DecodeJSON(line, &e) != nil {
+			continue
+		}
+		if e.Type == "result" {
+			return s.finish(&e)
+		}
+		s.handle(&e)
+	}
+}
+
+func (s *stream) handle(e *event) {
+	switch e.Type {
+	case "init":
+		s.sessionID = e.SessionID
+	case "message":
+		if e.Role != "assistant" {
+			// The echo of a long prompt is no output of the model.
+			s.child.CountAsDelta(0)
+			return
+		}
+		s.child.CountAsDelta(len(e.Content))
+		s.startStep()
+		s.host.Emit(plugin.Event{Kind: plugin.TextDelta, Text: e.Content})
+	case "tool_use":
+		s.startStep()
+		call := &plugin.ToolCall{ID: e.ToolID, Name: strings.TrimPrefix(e.ToolName, bridgePrefix), Args: e.Parameters}
+		s.host.Emit(plugin.Event{Kind: plugin.ToolCalled, Call: call})
+	case "tool_result":
+		s.endStep()
+		s.host.Emit(plugin.Event{Kind: plugin.ToolFinished, Result: &plugin.ToolResult{
+			CallID: e.ToolID, Parts: []plugin.Part{{Text: cmp.Or(e.Output, e.Error.Message)}}, IsError: e.Status == "error",
+		}})
+	case "error":
+		if e.Severity == "warning" {
+			s.host.Emit(plugin.Event{Kind: plugin.Noticed, Text: "Gemini CLI: " + e.Message})
+		} else {
+			s.fault = cmp.Or(e.Message, e.Error.Message, "an error with no message")
+		}
+	}
+}
+
+func (s *stream) startStep() {
+	if !s.inStep {
+		s.inStep = true
+		s.steps++
+		s.host.Emit(plugin.Event{Kind: plugin.StepStarted})
+	}
+}
+
+func (s *stream) endStep() {
+	if s.inStep {
+		s.inStep = false
+		s.host.Emit(plugin.Event{Kind: plugin.StepEnded})
+	}
+}
+
+func (s *stream) finish(result *event) (plugin.Reply, error) {
+	reply := plugin.Reply{SessionID: s.sessionID, Usage: result.usage()}
+	switch {
+	case result.Status == "error" || s.fault != "":
+		// The status of an API error is only in the exit code, which follows at once.
+		return reply, explainExit(s.child.Wait(), cmp.Or(result.Error.Message, s.fault, "the run failed"))
+	case s.steps == 0 && result.Stats != nil && reply.Usage.Total() == 0:
+		// The CLI reports success when it withholds a request that would not fit.
+		return reply, &plugin.Failure{Reason: plugin.ContextOverflow, Message: "the conversation does not fit the model's window"}
+	}
+	// The counts are sums over the requests, so they give the size only after one.
+	if s.steps == 1 && s.inStep {
+		reply.ContextTokens = reply.Usage.Total()
+	}
+	s.endStep()
+	return reply, nil
+}
