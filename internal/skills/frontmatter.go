@@ -9,6 +9,8 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+
+	"example.com/pinch/internal/json5"
 )
 
 const maxNameChars = 64
@@ -57,7 +59,7 @@ func parseFrontMatter(text, folder string) (frontMatter, error) {
 	}
 	front := frontMatter{
 		name:        cmp.Or(scalar(fields["name"]), oneLine(folder)),
-		description: scalar(fields["description"]),
+		description: prose(fields["description"]),
 		hidden:      slices.Contains([]string{"true", "yes", "on", "1"}, strings.ToLower(scalar(fields["disable-model-invocation"]))),
 	}
 	if front.description == "" {
@@ -80,11 +82,12 @@ func splitFields(text string) (map[string]string, error) {
 	}
 	fields := map[string]string{}
 	key, start, offset, indent := "", 0, 0, -1
+	openBraces := 0 // JSON metadata need not be indented.
 	for line := range strings.Lines(rest) {
 		body := strings.TrimLeft(line, " \t")
 		name, _, isField := strings.Cut(body, ":")
-		name = strings.TrimSpace(name)
-		isField = isField && name != "" && !strings.ContainsAny(name, " #{}[]\"") && (indent < 0 || len(line)-len(body) <= indent)
+		name = strings.Trim(name, " \t\"'")
+		isField = isField && name != "" && !strings.ContainsAny(name, " #{}[]") && openBraces <= 0 && (indent < 0 || len(line)-len(body) <= indent)
 		isEnd := strings.TrimRight(line, " \t\n") == "---"
 		if isField || isEnd {
 			fields[key] = rest[start:offset]
@@ -94,6 +97,9 @@ func splitFields(text string) (map[string]string, error) {
 		}
 		if isField {
 			key, indent, start = strings.ToLower(name), len(line)-len(body), offset+strings.IndexByte(line, ':')+1
+		}
+		if key == "metadata" && (openBraces > 0 || strings.HasPrefix(strings.TrimSpace(rest[max(start, offset):offset+len(line)]), "{")) {
+			openBraces += strings.Count(line, "{") - strings.Count(line, "}")
 		}
 		offset += len(line)
 	}
@@ -117,6 +123,14 @@ func scalar(raw string) string {
 	return oneLine(raw)
 }
 
+// prose is like scalar, but keeps the " #12" that YAML would take for a comment.
+func prose(raw string) string {
+	if text := oneLine(raw); text != "" && !strings.ContainsAny(text[:1], `"'|>`) {
+		return text
+	}
+	return scalar(raw)
+}
+
 func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
 
 func parseMetadata(raw string) (needs, error) {
@@ -124,7 +138,7 @@ func parseMetadata(raw string) (needs, error) {
 	if !strings.Contains(raw, "openclaw") && !strings.Contains(raw, "clawdbot") {
 		return needs{}, nil
 	}
-	node, err := decodeField(raw)
+	node, err := metadataNode(raw)
 	if err != nil {
 		return needs{}, err
 	}
@@ -133,4 +147,41 @@ func parseMetadata(raw string) (needs, error) {
 		return needs{}, err
 	}
 	return *cmp.Or(metadata.OpenClaw, metadata.Clawdbot, &needs{}), nil
+}
+
+// metadataNode takes JSON5, YAML, or a string that holds JSON5.
+func metadataNode(raw string) (*yaml.Node, error) {
+	if value, err := json5.Parse("metadata", raw); err == nil && value.Kind == json5.Object {
+		return toYAML(value), nil
+	}
+	node, err := decodeField(raw)
+	if err != nil || node.Kind != yaml.ScalarNode {
+		return node, err
+	}
+	value, err := json5.Parse("metadata", node.Value)
+	if err != nil {
+		return nil, err
+	}
+	return toYAML(value), nil
+}
+
+func toYAML(value *json5.Value) *yaml.Node {
+	node := &yaml.Node{Kind: yaml.ScalarNode}
+	switch value.Kind {
+	case json5.Object:
+		node.Kind = yaml.MappingNode
+		for _, member := range value.Object {
+			node.Content = append(node.Content, toYAML(member.Key), toYAML(member.Value))
+		}
+	case json5.Array:
+		node.Kind = yaml.SequenceNode
+		for _, item := range value.Array {
+			node.Content = append(node.Content, toYAML(item))
+		}
+	case json5.String:
+		node.SetString(value.String)
+	default:
+		node.Value = value.Raw()
+	}
+	return node
 }

@@ -63,7 +63,8 @@ func compilePattern(source, flags, to string) (*pattern, error) {
 			return nil, fmt.Errorf("the flag %c is not supported: use g, i, m, s or u", flag)
 		}
 	}
-	tree, err := syntax.Parse(source, syntax.ParseOptions{RegexOptions: syntax.RegexOptions(options)})
+	// Folding case is slow, and a line feed has none.
+	tree, err := syntax.Parse(source, syntax.ParseOptions{RegexOptions: syntax.RegexOptions(options &^ regexp2.IgnoreCase)})
 	if err != nil {
 		return nil, err
 	}
