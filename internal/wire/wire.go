@@ -186,3 +186,33 @@ func Version(name string) int {
 	}
 	return version
 }
+
+// CacheControl is Anthropic's form of a cache marker, which routers take too.
+type CacheControl struct {
+	Type string `json:"type"`
+	TTL  string `json:"ttl,omitzero"`
+}
+
+// CacheControlOf returns the wire form of a marker, or nil for nil.
+func CacheControlOf(marker *plugin.CacheMarker) *CacheControl {
+	if marker == nil {
+		return nil
+	}
+	return &CacheControl{Type: "ephemeral", TTL: marker.TTL}
+}
+
+// Marker returns our form, or nil for nil.
+func (c *CacheControl) Marker() *plugin.CacheMarker {
+	if c == nil {
+		return nil
+	}
+	return &plugin.CacheMarker{TTL: c.TTL}
+}
+
+// ValueOf returns what an optional field points to, or the zero value.
+func ValueOf[T any](pointer *T) (value T) {
+	if pointer != nil {
+		value = *pointer
+	}
+	return value
+}

@@ -33,7 +33,7 @@ func buildRequest(from *plugin.Request, model model) *request {
 	b.addThinking(from)
 	b.addSampling(from.Params)
 	if from.Cache && !b.marked {
-		marker := cacheControlOf(&plugin.CacheMarker{})
+		marker := wire.CacheControlOf(&plugin.CacheMarker{})
 		if system := b.System.List; len(system) > 0 {
 			system[len(system)-1].CacheControl = marker
 		}
@@ -96,9 +96,9 @@ func (b *builder) blocks(parts []plugin.Part) []block {
 	return blocks
 }
 
-func (b *builder) mark(marker *plugin.CacheMarker) *cacheControl {
+func (b *builder) mark(marker *plugin.CacheMarker) *wire.CacheControl {
 	b.marked = b.marked || marker != nil
-	return cacheControlOf(marker)
+	return wire.CacheControlOf(marker)
 }
 
 func (b *builder) addTools(from *plugin.Request) {

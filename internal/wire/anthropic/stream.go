@@ -58,16 +58,16 @@ func (r *reader) handle(raw sse.Event) (done bool, err error) {
 	}
 	switch cmp.Or(e.Type, raw.Name) {
 	case "message_start":
-		r.reply.Usage = plugin.Usage(valueOf(e.Message).Usage)
+		r.reply.Usage = plugin.Usage(wire.ValueOf(e.Message).Usage)
 	case "content_block_start":
-		r.startBlock(valueOf(e.Index), valueOf(e.Block))
+		r.startBlock(wire.ValueOf(e.Index), wire.ValueOf(e.Block))
 	case "content_block_delta":
-		r.addDelta(valueOf(e.Index), e.Delta)
+		r.addDelta(wire.ValueOf(e.Index), e.Delta)
 	case "content_block_stop":
 		r.endThinking()
 	case "message_delta":
 		// The counts are totals so far, and those left out have not changed.
-		had, now := r.reply.Usage, valueOf(e.Usage)
+		had, now := r.reply.Usage, wire.ValueOf(e.Usage)
 		r.reply.Usage = plugin.Usage{
 			Input: cmp.Or(now.Input, had.Input), Output: cmp.Or(now.Output, had.Output),
 			CacheRead: cmp.Or(now.CacheRead, had.CacheRead), CacheWrite: cmp.Or(now.CacheWrite, had.CacheWrite),
@@ -84,7 +84,7 @@ func (r *reader) startBlock(index int, b block) {
 	r.endThinking()
 	switch b.Type {
 	case "text":
-		r.addDelta(index, delta{Text: valueOf(b.Text)})
+		r.addDelta(index, delta{Text: wire.ValueOf(b.Text)})
 	case "thinking", "redacted_thinking":
 		r.thinking = new(b.reasoning(r.issuer))
 		r.addDelta(index, delta{Thinking: r.thinking.Text})

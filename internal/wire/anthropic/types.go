@@ -24,7 +24,7 @@ type request struct {
 	StopSequences []string            `json:"stop_sequences,omitempty"`
 	Thinking      thinkingConfig      `json:"thinking,omitzero"`
 	OutputConfig  outputConfig        `json:"output_config,omitzero"`
-	CacheControl  *cacheControl       `json:"cache_control,omitzero"`
+	CacheControl  *wire.CacheControl  `json:"cache_control,omitzero"`
 	ToolChoice    toolChoice          `json:"tool_choice,omitzero"`
 	Tools         []tool              `json:"tools,omitempty"`
 	System        wire.Content[block] `json:"system,omitzero"`
@@ -58,11 +58,6 @@ type outputFormat struct {
 	Schema jsontext.Value `json:"schema"`
 }
 
-type cacheControl struct {
-	Type string `json:"type"`
-	TTL  string `json:"ttl,omitzero"`
-}
-
 type toolChoice struct {
 	Type   string `json:"type"`
 	Name   string `json:"name,omitzero"`
@@ -70,12 +65,12 @@ type toolChoice struct {
 }
 
 type tool struct {
-	Type         string         `json:"type,omitzero"`
-	Name         string         `json:"name"`
-	Description  string         `json:"description,omitzero"`
-	InputSchema  jsontext.Value `json:"input_schema"`
-	Strict       bool           `json:"strict,omitzero"`
-	CacheControl *cacheControl  `json:"cache_control,omitzero"`
+	Type         string             `json:"type,omitzero"`
+	Name         string             `json:"name"`
+	Description  string             `json:"description,omitzero"`
+	InputSchema  jsontext.Value     `json:"input_schema"`
+	Strict       bool               `json:"strict,omitzero"`
+	CacheControl *wire.CacheControl `json:"cache_control,omitzero"`
 	// Definition is set in a block that adds a tool in mid-conversation.
 	Definition *tool `json:"definition,omitzero"`
 }
@@ -103,7 +98,7 @@ type block struct {
 	IsError      bool                `json:"is_error,omitzero"`
 	ToolName     string              `json:"tool_name,omitzero"`
 	Tool         *tool               `json:"tool,omitzero"`
-	CacheControl *cacheControl       `json:"cache_control,omitzero"`
+	CacheControl *wire.CacheControl  `json:"cache_control,omitzero"`
 }
 
 type source struct {
@@ -169,26 +164,5 @@ func (b *block) reasoning(issuer string) plugin.Thinking {
 	if b.Type == "redacted_thinking" {
 		return plugin.Thinking{Signature: b.Data, Issuer: issuer, Redacted: true}
 	}
-	return plugin.Thinking{Text: valueOf(b.Thinking), Signature: valueOf(b.Signature), Issuer: issuer}
-}
-
-func cacheControlOf(marker *plugin.CacheMarker) *cacheControl {
-	if marker == nil {
-		return nil
-	}
-	return &cacheControl{Type: "ephemeral", TTL: marker.TTL}
-}
-
-func (c *cacheControl) marker() *plugin.CacheMarker {
-	if c == nil {
-		return nil
-	}
-	return &plugin.CacheMarker{TTL: c.TTL}
-}
-
-func valueOf[T any](pointer *T) (value T) {
-	if pointer != nil {
-		value = *pointer
-	}
-	return value
+	return plugin.Thinking{Text: wire.ValueOf(b.Thinking), Signature: wire.ValueOf(b.Signature), Issuer: issuer}
 }

@@ -143,8 +143,8 @@ func (c Call) url() (string, error) {
 	prefix := cmp.Or(strings.TrimRight(base.EscapedPath(), "/"), c.Version)
 	// People give the base with the version, without it, or with the whole path.
 	prefix = strings.TrimSuffix(prefix, path)
-	if end := strings.Index(path[min(1, len(path)):], "/"); end > 0 {
-		prefix = strings.TrimSuffix(prefix, path[:end+1])
+	if version, _, _ := strings.Cut(strings.TrimPrefix(path, "/"), "/"); strings.HasPrefix(version, "v1") {
+		prefix = strings.TrimSuffix(prefix, "/"+version)
 	}
 	address := (&url.URL{Scheme: base.Scheme, User: base.User, Host: base.Host}).String() + prefix + path
 	if query = strings.Trim(base.RawQuery+"&"+query, "&"); query != "" {
