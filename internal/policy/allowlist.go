@@ -12,7 +12,7 @@ import (
 	"github.com/dlclark/regexp2/v2"
 	"mvdan.cc/sh/v3/pattern"
 
-	"example.com/pinch/internal/lookpath"
+	"example.com/pinch/internal/proc"
 	"example.com/pinch/plugin"
 )
 
@@ -113,7 +113,7 @@ func resolve(name, dir, searchPath string) (program, error) {
 		if !filepath.IsAbs(entry) {
 			return program{}, fmt.Errorf("%q could be any file, since PATH holds the relative folder %q", name, entry)
 		}
-		if path := lookpath.Find(name, entry); path != "" {
+		if path, _, err := proc.Find(name, entry); err == nil {
 			return program{name, []string{path, filepath.Join(realPath(entry), name), realPath(path)}}, nil
 		}
 	}

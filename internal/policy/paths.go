@@ -100,22 +100,18 @@ func (t tree) holdsGlob(dir, path string) bool {
 	return !search.escapes(realPath(base))
 }
 
-// mayClimb reports whether a glob's alternatives could spell ".." or an
-// absolute path, as in {.,x}. or {/etc,x}.
+// mayClimb reports whether a glob could spell ".." or an absolute path, as in
+// {.,x}. or {/etc,x}. Wildcards cannot: no folder lists "..".
 func mayClimb(glob string) bool {
-	if strings.Contains(strings.ReplaceAll(glob, "[...", ""), "..") {
-		return true
+	signs := []string{"..", "[."}
+	if strings.Contains(glob, "{") {
+		// An alternative that is empty, starts like an absolute path, or leaves
+		// a lone dot or a slash for the next one to build on.
+		signs = append(signs, strings.Fields("{} {, ,, ,} {/ ,/ {~ ,~ ., .} /, /} /.{ {.{ ,.{")...)
 	}
-	bare := strings.NewReplacer("{", "", "}", "", "(", "", ")", "", "[", "", "]", "").Replace(glob)
-	if strings.Contains(glob, "{") && strings.Contains(bare, "..") || strings.Contains(glob, "[.]") {
-		return true
-	}
-	for _, sign := range []string{"{/", ",/", "{~", ",~", ".,", ".}", ".{.", ",}", "{,", ",,", "{}"} {
-		if strings.Contains(glob, "{") && strings.Contains(glob, sign) {
-			return true
-		}
-	}
-	return false
+	// Web frameworks have folders called [...name].
+	glob = "/" + strings.ReplaceAll(glob, "[...", "[x")
+	return slices.ContainsFunc(signs, func(sign string) bool { return strings.Contains(glob, sign) })
 }
 
 // A linkSearch looks for a link by which a glob could leave the tree. It errs

@@ -177,12 +177,12 @@ func TestReadsAreFreeOnlyInsideTheWorkspace(t *testing.T) {
 	for want, paths := range map[Action][]string{
 		Allow: {
 			"", ".", "a", "new/file", "sub/../a", "~/work/a", h.path("work"), h.path("alias/a"), "deep/x", "100%", "*.go", "src/[id].tsx",
-			"src/**/*.{ts,tsx}", "venv/**/*.py", "src/[...slug]/page.tsx", "src/(app)/a",
+			"src/**/*.{ts,tsx}", "venv/**/*.py", "src/{a,b}.{c,d}", "src/[...slug]/page.tsx", "src/(app)/a",
 		},
 		Deny: {
 			"..", "../private/key", "none/../../private", h.path("work2/a"), "/", "~", "~/private", "~root/a", " /etc/hosts", "file:///etc/hosts",
 			"%2e%2e/private", "sub/out", "sub/out/key", "sub/out/../private/key", "sub/out/*", "sub/*/key", "**/key", "venv/python", "venv/py*",
-			"../*", "/*", h.path("work*"), "src/*/../../..", "{..,a}/private", "src/{.,a}./x", "{/etc,a}", "{,a}/etc", "src/[.][.]/[.][.]/x", `\.\./private`,
+			"../*", "/*", h.path("work*"), "src/*/../../..", "{..,a}/private", "src/{.,a}./x", "{/etc,a}", "src/.{a,./../private}", "src/[.-.]./x", "{,a}/etc", "src/[.][.]/[.][.]/x", `\.\./private`,
 		},
 	} {
 		for _, path := range paths {

@@ -114,8 +114,8 @@ func decodeField(raw string) (*yaml.Node, error) {
 
 // scalar returns a field as YAML reads it if that gives a string, else as written.
 func scalar(raw string) string {
-	if raw == "" {
-		return ""
+	if !strings.ContainsAny(raw, `"'|>#`) {
+		return oneLine(raw)
 	}
 	if node, err := decodeField(raw); err == nil && node.Kind == yaml.ScalarNode {
 		raw = node.Value

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"example.com/pinch/config"
-	"example.com/pinch/internal/lookpath"
+	"example.com/pinch/internal/proc"
 	"example.com/pinch/plugin"
 )
 
@@ -40,7 +40,8 @@ func all(names []string, holds func(string) bool) bool {
 func (g gate) hasProgram(name string) bool {
 	found, known := g.programs[name]
 	if !known {
-		found = lookpath.Find(name, g.cfg.Env["PATH"]) != ""
+		_, _, err := proc.Find(name, g.cfg.Env["PATH"])
+		found = err == nil
 		g.programs[name] = found
 	}
 	return found
