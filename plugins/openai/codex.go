@@ -17,6 +17,10 @@ const (
 )
 
 func registerCodex(registry plugin.Registry) {
+	// Codex prints nothing while its model reasons, in a resumed thread as in a new one.
+	var reliability plugin.Reliability
+	reliability.Watchdog.Resume = plugin.Watchdog{NoOutputTimeoutRatio: 0.8, MinMs: 180_000, MaxMs: 600_000}
+
 	registry.RegisterLiveProtocol(codexProtocol, openCodex)
 	registry.RegisterMCPMode(codexMCPMode, overlayCodexMCP)
 	registry.RegisterCLIBackend(plugin.CLIBackend{
@@ -30,6 +34,7 @@ func registerCodex(registry plugin.Registry) {
 			OwnsNativeCompaction: new(true),
 			BundleMCP:            new(true),
 			BundleMCPMode:        codexMCPMode,
+			Reliability:          reliability,
 		},
 		Provider:        "openai",
 		Preference:      2,

@@ -12,7 +12,7 @@ import (
 )
 
 // Plugin registers the APIs openai-completions, openai-responses and ollama,
-// and the provider openai.
+// the provider openai, and the backend codex-cli.
 func Plugin(registry plugin.Registry) {
 	registry.RegisterAPI(openaichat.API, openaichat.Stream)
 	registry.RegisterAPI(openairesponses.API, openairesponses.Stream)
@@ -24,6 +24,7 @@ func Plugin(registry plugin.Registry) {
 		KeyVariables:  []string{"OPENAI_API_KEY"},
 		ContextWindow: inputWindow,
 	})
+	registerCodex(registry)
 }
 
 // inputWindow returns the input that every model of a family takes at least.
