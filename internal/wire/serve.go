@@ -139,6 +139,12 @@ func (x *Exchange) IgnoreTool(kind string) {
 	x.Ignore("tools." + kind)
 }
 
+// LeaveOut returns what stands in a tool's result for content that no backend takes.
+func (x *Exchange) LeaveOut(kind string) []plugin.Part {
+	x.Ignore("content." + kind)
+	return []plugin.Part{{Text: fmt.Sprintf("(Content of type %.40q was left out: only text and images can be passed on.)", kind)}}
+}
+
 // Check refuses a decoded request that cannot be answered as it was meant.
 func (x *Exchange) Check() error {
 	chosen := func(tool plugin.ToolSpec) bool { return tool.Name == x.ToolChoice.Name }

@@ -126,6 +126,22 @@ func ParseArgs(text string) (args jsontext.Value, ok bool) {
 	return args, args.Kind() == '{' && args.IsValid(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 }
 
+// PastArgs reads the arguments of a call in a caller's history. A model may
+// once have written bad JSON there, which is kept as a string.
+func PastArgs(text string) jsontext.Value {
+	args, ok := ParseArgs(text)
+	if !ok {
+		return StringArgs("invalid_json", text)
+	}
+	return args
+}
+
+// StringArgs returns arguments that hold one string.
+func StringArgs(name, value string) jsontext.Value {
+	args, _ := plugin.EncodeJSON(map[string]string{name: value}) // Strings always encode.
+	return args
+}
+
 // A DraftCall is a tool call whose arguments are still arriving.
 type DraftCall struct {
 	ID, Name, Signature string

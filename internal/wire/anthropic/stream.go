@@ -133,7 +133,7 @@ func (r *reader) stop(d delta) error {
 		r.reply.Stop = plugin.StopLength
 	case "stop_sequence":
 		r.reply.Stop = plugin.StopSequence
-		r.reply.StopText, _ = d.StopSequence.(string)
+		r.reply.StopText = d.StopSequence
 	case "refusal":
 		r.reply.Stop = plugin.StopRefusal
 	case "schema_enforcement_failed":

@@ -34,9 +34,6 @@ type request struct {
 	OutputFormat *outputFormat    `json:"output_format,omitzero"`
 	Container    any              `json:"container,omitzero"`
 	MCPServers   []jsontext.Value `json:"mcp_servers,omitzero"`
-	Metadata     struct {
-		UserID string `json:"user_id"`
-	} `json:"metadata,omitzero"`
 }
 
 type thinkingConfig struct {
@@ -137,14 +134,13 @@ type event struct {
 }
 
 type delta struct {
-	Type        string `json:"type,omitzero"`
-	Text        string `json:"text,omitzero"`
-	Thinking    string `json:"thinking,omitzero"`
-	Signature   string `json:"signature,omitzero"`
-	PartialJSON string `json:"partial_json,omitzero"`
-	StopReason  string `json:"stop_reason,omitzero"`
-	// StopSequence is a string or null.
-	StopSequence any `json:"stop_sequence,omitzero"`
+	Type         string `json:"type,omitzero"`
+	Text         string `json:"text,omitzero"`
+	Thinking     string `json:"thinking,omitzero"`
+	Signature    string `json:"signature,omitzero"`
+	PartialJSON  string `json:"partial_json,omitzero"`
+	StopReason   string `json:"stop_reason,omitzero"`
+	StopSequence string `json:"stop_sequence,omitzero"`
 }
 
 func textBlock(text string) block { return block{Type: "text", Text: &text} }
