@@ -100,7 +100,7 @@ func (t *turn) chunk(u update, text string) {
 	switch t.agent.thought(u, text) {
 	case restart:
 		t.thought.Reset()
-		t.broken = &plugin.Failure{Reason: plugin.Network, Message: "the model's response broke off"}
+		t.broken = &plugin.Failure{Reason: plugin.ServerError, Message: "the model's response was empty or broke off"}
 		t.host.Emit(plugin.Event{Kind: plugin.Retrying, Failure: t.broken})
 		t.inStep = false
 	case reasoning:

@@ -23,19 +23,16 @@ func explainExit(exit plugin.Exit, message string) *plugin.Failure {
 	words := strings.ToLower(failure.Message)
 	switch {
 	case exit.Code == exitNoLogin:
-		failure.Reason = plugin.Auth
+		failure.Reason, failure.Hint = plugin.Auth, loginHint
 	case failure.Reason != plugin.Unknown:
 	case strings.Contains(exit.Stderr, "ModelNotFoundError"):
-		failure.Reason, failure.Status = plugin.ModelNotFound, http.StatusNotFound
+		failure.Reason = plugin.ModelNotFound
 	case strings.Contains(words, "empty response"):
 		failure.Reason = plugin.EmptyResponse
-	case strings.Contains(words, "terminated"), strings.Contains(words, "finish reason"):
-		failure.Reason = plugin.Network
+	case strings.Contains(words, "finish reason"):
+		failure.Reason = plugin.ServerError
 	case strings.Contains(words, "blocked"):
 		failure.Reason, failure.Hint = plugin.Format, "reword the message, or use another model"
-	}
-	if failure.Reason == plugin.Auth {
-		failure.Hint = loginHint
 	}
 	return failure
 }
@@ -58,24 +55,18 @@ func unwrap(message string) string {
 	return message
 }
 
-// retrySign reads lines such as "Attempt 1 failed with status 429. Retrying with
-// backoff... ApiError: {...}" and "Attempt 1 failed: <why>. Retrying after 900ms...".
+// retrySign reads the two ways in which the CLI announces a retry:
+//
+//	Attempt 1 failed with status 503. Retrying with backoff... ApiError: {...}
+//	Attempt 1 failed: <a quota error, of any number of lines>. Retrying after 900ms...
 func retrySign(line string) *plugin.Failure {
-	rest, isAttempt := strings.CutPrefix(line, "Attempt ")
-	rest, failed := strings.CutPrefix(strings.TrimLeft(rest, "0123456789"), " failed")
-	if !isAttempt || !failed || strings.HasSuffix(rest, "Max attempts reached") {
-		return nil
+	line = strings.TrimSpace(line)
+	if why, wait, ok := strings.Cut(line, ". Retrying after "); ok && strings.HasSuffix(wait, "ms...") {
+		return gemini.Classify(http.StatusTooManyRequests, "out of quota for now: "+why)
 	}
-	// This form is for a quota whose delay is known, and may go on over more lines.
-	if why, ok := strings.CutPrefix(rest, ": "); ok {
-		status := http.StatusTooManyRequests
-		if plugin.Classify(0, why).Reason == plugin.Overloaded {
-			status = http.StatusServiceUnavailable
-		}
-		return gemini.Classify(status, why)
-	}
-	how, why, retrying := strings.Cut(rest, "Retrying with backoff...")
-	if !retrying {
+	how, why, retrying := strings.Cut(line, "Retrying with backoff...")
+	_, how, failed := strings.Cut(how, " failed")
+	if !retrying || !failed || !strings.HasPrefix(line, "Attempt ") {
 		return nil
 	}
 	var status int

@@ -106,16 +106,24 @@ func makeHome(launch *plugin.Launch, owner owner, sessions string, settings obje
 			return err
 		}
 	}
+	if owner.method(launch.Env) == withKey && launch.Env["GEMINI_API_KEY"] == "" {
+		// If it finds no stored key either, the CLI would look for a cloud machine's identity.
+		launch.Env["METADATA_SERVER_DETECTION"] = "none"
+	}
 	launch.Env[homeVariable] = filepath.Join(launch.TempDir, homeFolder)
 	return nil
 }
 
 // steadyHomePath names the home by a link that is the same on every turn of a
 // session. The CLI puts the path ahead of the conversation, so a new one each
-// time would void the API's prompt cache. A process that stays must not use the
-// link, which the session's next launch moves.
+// time would void the API's prompt cache. A process that stays has one path
+// anyway.
 func steadyHomePath(launch *plugin.Launch, sessionFolder string) error {
 	link := filepath.Join(sessionFolder, homeFolder)
+	// It still leads somewhere while another launch uses it, as during a dry run.
+	if exists(link) {
+		return nil
+	}
 	if err := os.Remove(link); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}

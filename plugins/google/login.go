@@ -5,9 +5,11 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"example.com/pinch/plugin"
@@ -86,9 +88,7 @@ func (o owner) method(env plugin.Env) string {
 // carriedSettings are the owner's choices of login, privacy and billing.
 func (o owner) carriedSettings(env plugin.Env) object {
 	auth := object{}
-	for name, value := range o.settings.Security.Auth {
-		auth[name] = value
-	}
+	maps.Copy(auth, o.settings.Security.Auth)
 	auth["selectedType"] = o.method(env)
 	return object{
 		"security": object{"auth": auth, "folderTrust": object{"enabled": true}},
@@ -96,16 +96,31 @@ func (o owner) carriedSettings(env plugin.Env) object {
 	}
 }
 
-// hasGoogleLogin looks for a login without opening it.
-func (o owner) hasGoogleLogin(env plugin.Env) bool {
-	return exists(o.file("oauth_creds.json")) || env["GEMINI_FORCE_ENCRYPTED_FILE_STORAGE"] == "true" ||
-		env["GOOGLE_CLOUD_ACCESS_TOKEN"] != "" || env["GOOGLE_APPLICATION_CREDENTIALS"] != ""
+// status judges by which files and variables there are, and opens none of them.
+func (o owner) status(env plugin.Env) plugin.LoginStatus {
+	set := func(names ...string) bool {
+		return slices.ContainsFunc(names, func(name string) bool { return env[name] != "" })
+	}
+	inFile := exists(o.file(".env")) || exists(filepath.Join(o.home, ".env"))
+	switch method := o.method(env); method {
+	case withGoogle:
+		elsewhere := set("GEMINI_FORCE_ENCRYPTED_FILE_STORAGE", "GOOGLE_CLOUD_ACCESS_TOKEN", "GOOGLE_APPLICATION_CREDENTIALS")
+		return plugin.LoginStatus{LoggedIn: elsewhere || exists(o.file("oauth_creds.json")), Method: "Google account"}
+	case withVertex:
+		return plugin.LoginStatus{LoggedIn: inFile || set("GOOGLE_API_KEY", "GOOGLE_CLOUD_PROJECT"), Method: "Vertex AI project"}
+	case withKey:
+		// A key that was typed into the CLI is in the keychain, and shows only as this choice.
+		chosen := o.settings.Security.Auth["selectedType"] == withKey
+		return plugin.LoginStatus{LoggedIn: chosen || inFile || set("GEMINI_API_KEY"), Method: "API key"}
+	default:
+		return plugin.LoginStatus{LoggedIn: true, Method: method}
+	}
 }
 
-// checkLogin keeps the CLI from opening a browser in the middle of a turn.
+// checkLogin spares a start that must fail, and in which the CLI might open a browser.
 func (o owner) checkLogin(env plugin.Env) error {
-	if o.method(env) == withGoogle && !o.hasGoogleLogin(env) {
-		return &plugin.Failure{Reason: plugin.Auth, Message: "Gemini CLI is set to sign in with Google, and is not signed in", Hint: loginHint}
+	if status := o.status(env); !status.LoggedIn {
+		return &plugin.Failure{Reason: plugin.Auth, Message: "Gemini CLI is not logged in: it has no " + status.Method, Hint: loginHint}
 	}
 	return nil
 }
@@ -126,26 +141,13 @@ func (login) Account(env plugin.Env) string {
 	return accounts.Active
 }
 
-// Status judges by files and variables: the CLI has no command that reports its
-// login without calling a model.
+// Status does not run the CLI, which has no command that reports its login.
 func (login) Status(_ context.Context, env plugin.Env, _ plugin.RunFunc) (plugin.LoginStatus, error) {
 	o, err := readOwner(env)
 	if err != nil {
 		return plugin.LoginStatus{}, err
 	}
-	inFile := exists(o.file(".env"))
-	switch method := o.method(env); method {
-	case withGoogle:
-		return plugin.LoginStatus{LoggedIn: o.hasGoogleLogin(env), Method: "Google account"}, nil
-	case withVertex:
-		return plugin.LoginStatus{LoggedIn: inFile || env["GOOGLE_API_KEY"] != "" || env["GOOGLE_CLOUD_PROJECT"] != "", Method: "Vertex AI"}, nil
-	case withKey:
-		// A key that was typed into the CLI is in the keychain, and shows only as this choice.
-		chosen := o.settings.Security.Auth["selectedType"] == withKey
-		return plugin.LoginStatus{LoggedIn: chosen || inFile || env["GEMINI_API_KEY"] != "", Method: "API key"}, nil
-	default:
-		return plugin.LoginStatus{LoggedIn: true, Method: method}, nil
-	}
+	return o.status(env), nil
 }
 
 // Args is empty: the CLI asks how to sign in when it starts without a login.

@@ -36,7 +36,8 @@ func applyPolicy(launch *plugin.Launch) error {
 	}
 	if launch.MCP != nil {
 		server = launch.MCP.Name
-		rules = append(rules, rule(950, "allow", fmt.Sprintf("toolName = \"*\"\nmcpName = %q", server)))
+		// No other server loads. A rule that named this one would not match over ACP.
+		rules = append(rules, rule(950, "allow", "toolName = \"*\"\nmcpName = \"*\""))
 	}
 	launch.Args = append(launch.Args, "--approval-mode", mode, "--allowed-mcp-server-names", server)
 	if len(rules) == 0 {

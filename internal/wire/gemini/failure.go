@@ -31,6 +31,16 @@ func Classify(status int, message string) *plugin.Failure {
 		}
 	}
 	failure := plugin.Classify(status, message)
+	switch {
+	case failure.Reason != plugin.Unknown:
+	case message == "terminated":
+		failure.Reason, failure.Message = plugin.Network, "the model's response broke off"
+	case strings.Contains(message, "is not found for API version"), strings.Contains(message, "entity was not found"),
+		strings.Contains(message, "no longer available"), strings.Contains(message, "Publisher Model"):
+		failure.Reason = plugin.ModelNotFound
+	case strings.Contains(message, "default credentials"):
+		failure.Reason = plugin.Auth
+	}
 	refine(failure, httpapi.Problem{Message: message, Body: whole})
 	return failure
 }
