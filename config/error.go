@@ -65,7 +65,7 @@ func (o origin) find(keys ...string) origin {
 		} else {
 			o.path = joinKey(o.path, key)
 		}
-		if value = child(value, key); value != nil {
+		if value = value.Child(key); value != nil {
 			o.value = value
 		}
 	}

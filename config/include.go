@@ -66,7 +66,7 @@ func (l *loader) include(at origin, chain []string) *json5.Value {
 	case l.includes > maxIncludes:
 		l.fail(at.errorf("$include is used for more than %d files", maxIncludes))
 	case !isInside(filepath.Dir(l.Path), path):
-		l.fail(at.errorf("$include must stay inside %s; move %s there", filepath.Dir(l.Path), path))
+		l.fail(at.errorf("$include must stay inside %s; move %s there", filepath.Dir(l.Path), at.value.String))
 	}
 	if l.err != nil {
 		return nil

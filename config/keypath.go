@@ -51,17 +51,9 @@ func cutKey(path string) (key, rest string, ok bool) {
 	return key, rest, ok && key != ""
 }
 
-// child returns an object's member or a list's item, or nil.
-func child(value *json5.Value, key string) *json5.Value {
-	if i, err := strconv.Atoi(key); err == nil && value != nil && i >= 0 && i < len(value.Array) {
-		return value.Array[i]
-	}
-	return value.Get(key)
-}
-
 func lookUp(value *json5.Value, keys []string) *json5.Value {
 	for _, key := range keys {
-		value = child(value, key)
+		value = value.Child(key)
 	}
 	return value
 }

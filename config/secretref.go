@@ -143,7 +143,7 @@ func (p secretProvider) readFile(id string) (string, error) {
 		return "", fmt.Errorf("the id must be a JSON pointer, such as /%s", id)
 	}
 	for key := range strings.SplitSeq(pointer, "/") {
-		root = child(root, strings.ReplaceAll(strings.ReplaceAll(key, "~1", "/"), "~0", "~"))
+		root = root.Child(strings.ReplaceAll(strings.ReplaceAll(key, "~1", "/"), "~0", "~"))
 	}
 	return valueOr(root, json5.Value{}).String, nil
 }

@@ -247,7 +247,8 @@ func (p *parser) decimal() {
 }
 
 func (p *parser) quoted() string {
-	start, quote := p.at, p.next()
+	start := p.at
+	quote := p.next()
 	plain := func(r rune) bool { return r != quote && r != '\\' && r != '\n' && r != '\r' }
 	var text strings.Builder
 	for {

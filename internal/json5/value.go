@@ -5,6 +5,7 @@ package json5
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 )
@@ -65,6 +66,14 @@ func (v *Value) Get(key string) *Value {
 		}
 	}
 	return nil
+}
+
+// Child is [Value.Get] for an object, and takes an index for a list.
+func (v *Value) Child(key string) *Value {
+	if i, err := strconv.Atoi(key); err == nil && v != nil && i >= 0 && i < len(v.Array) {
+		return v.Array[i]
+	}
+	return v.Get(key)
 }
 
 // Raw returns the value as it was written.
