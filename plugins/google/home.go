@@ -27,7 +27,7 @@ const toolTimeout = 24 * time.Hour
 
 type object = map[string]any
 
-func launchSettings(launch *plugin.Launch, live bool) object {
+func launchSettings(launch *plugin.Launch, live bool, offered []string) object {
 	native, unrestricted := launch.Policy.NativeTools(), launch.Policy.Unrestricted()
 	general := object{
 		"plan": object{"enabled": false}, "topicUpdateNarration": false, "enableAutoUpdate": false,
@@ -40,11 +40,8 @@ func launchSettings(launch *plugin.Launch, live bool) object {
 		general["maxAttempts"] = 1
 	}
 	tools := object{"useRipgrep": native, "shell": object{"enableInteractiveShell": false}}
-	switch {
-	case !native:
-		tools["core"] = []string{}
-	case !unrestricted:
-		tools["core"] = guardedTools()
+	if !unrestricted {
+		tools["core"] = offered
 	}
 	context := object{"includeDirectoryTree": native}
 	if !native {
@@ -121,7 +118,7 @@ func makeHome(launch *plugin.Launch, owner owner, sessions string, settings obje
 func steadyHomePath(launch *plugin.Launch, sessionFolder string) error {
 	link := filepath.Join(sessionFolder, homeFolder)
 	// It still leads somewhere while another launch uses it, as during a dry run.
-	if exists(link) {
+	if launch.Stay || exists(link) {
 		return nil
 	}
 	if err := os.Remove(link); err != nil && !errors.Is(err, fs.ErrNotExist) {

@@ -9,21 +9,32 @@ import (
 	"example.com/pinch/plugin"
 )
 
-// guardedTools are those whose permission requests say enough to judge them.
-// Subagents and plan mode are left out: both run tools without asking.
-func guardedTools() []string {
-	return []string{
-		"run_shell_command", "read_file", "list_directory", "glob", "grep_search",
-		"write_file", "replace", "web_fetch", "google_web_search",
+// nativeTools lists the CLI's own tools that a restricted launch offers.
+func nativeTools(launch *plugin.Launch, method string) []string {
+	switch {
+	case launch.Policy.NativeTools():
+		// Their permission requests say enough to judge them. Subagents and plan
+		// mode are left out: both run tools without asking.
+		return []string{
+			"run_shell_command", "read_file", "list_directory", "glob", "grep_search",
+			"write_file", "replace", "web_fetch", "google_web_search",
+		}
+	case method != withKey && (launch.Plain || launch.MCP == nil):
+		// With no tool at all the CLI sends an empty list, which Vertex AI rejects.
+		// This one has nothing to show while there is no shell.
+		return []string{"list_background_processes"}
+	default:
+		return []string{}
 	}
 }
 
 // applyPolicy holds the CLI to the exec policy with a policy file. No approval
 // mode would: the model can change the mode.
-func applyPolicy(launch *plugin.Launch) error {
+func applyPolicy(launch *plugin.Launch, tools []string) error {
 	// The flag wants a name even when no server is to load.
 	mode, server := "default", "none"
 	rules := []string{rule(900, "deny", `toolName = "*"`)}
+	offered := `toolName = ["` + strings.Join(tools, `", "`) + `"]`
 	switch {
 	case launch.Policy.Unrestricted():
 		mode, rules = "yolo", nil
@@ -32,7 +43,9 @@ func applyPolicy(launch *plugin.Launch) error {
 			return err
 		}
 		// Without a pattern, the CLI runs unasked any command that it deems safe.
-		rules = append(rules, rule(920, "ask_user", `toolName = ["`+strings.Join(guardedTools(), `", "`)+"\"]\nargsPattern = \".\""))
+		rules = append(rules, rule(920, "ask_user", offered+"\nargsPattern = \".\""))
+	case len(tools) > 0:
+		rules = append(rules, rule(920, "allow", offered))
 	}
 	if launch.MCP != nil {
 		server = launch.MCP.Name

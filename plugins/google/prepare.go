@@ -1,6 +1,7 @@
 package google
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -26,18 +27,12 @@ func prepare(launch *plugin.Launch) error {
 	if err != nil {
 		return err
 	}
-	if err := makeHome(launch, owner, folder, launchSettings(launch, live)); err != nil {
+	tools := nativeTools(launch, owner.method(launch.Env))
+	if err := makeHome(launch, owner, folder, launchSettings(launch, live, tools)); err != nil {
 		return err
 	}
-	if !launch.Stay {
-		if err := steadyHomePath(launch, folder); err != nil {
-			return err
-		}
-	}
-	for _, step := range []func(*plugin.Launch) error{applyPolicy, writeSystemPrompt, setEnvironment} {
-		if err := step(launch); err != nil {
-			return err
-		}
+	if err := errors.Join(steadyHomePath(launch, folder), applyPolicy(launch, tools), writeSystemPrompt(launch), setEnvironment(launch)); err != nil {
+		return err
 	}
 	return maskWorkspaceEnv(launch, owner)
 }
