@@ -17,7 +17,7 @@ lint:
 	go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0 run ./...
 
 e2e: build programs
-	$(e2e) -exec "$(isolate)" -run '$(RUN)' -skip AsRoot ./e2e
+	$(e2e) -exec "$(isolate)" -run '$(RUN)' -skip AsRoot ./e2e ./internal/json5
 	@if grep -qs '^func Test.*AsRoot' e2e/*_test.go; then \
 		$(e2e) -exec "$(isolate) --root" -run '$(RUN)' ./e2e; fi
 
