@@ -13,8 +13,16 @@ import (
 	"example.com/pinch/plugin"
 )
 
-// maxDepth bounds the nesting of a caller's JSON.
-const maxDepth = 128
+// Limits on a caller's JSON. A value of three bytes can decode to hundreds.
+const (
+	maxDepth  = 128
+	maxValues = 1_000_000
+)
+
+var (
+	errTooDeep = errors.New("the body's JSON is nested past the limit of 128 levels")
+	errTooMany = errors.New("the body's JSON is past the limit of 1,000,000 values; send less history")
+)
 
 // An Exchange is a caller's request, decoded, and the means to answer it.
 type Exchange struct {
@@ -107,6 +115,16 @@ func (x *Exchange) Instruct(parts []plugin.Part) error {
 	return nil
 }
 
+// CacheAll puts a caller's marker for the whole request, if any, on its last part.
+func (x *Exchange) CacheAll(control *CacheControl) {
+	if len(x.Messages) == 0 {
+		return
+	}
+	if parts := x.Messages[len(x.Messages)-1].Parts; len(parts) > 0 && control != nil {
+		parts[len(parts)-1].Cache = control.Marker()
+	}
+}
+
 // Offer adds a tool, or replaces the one of the same name.
 func (x *Exchange) Offer(tool plugin.ToolSpec) error {
 	if tool.Name == "" {
@@ -166,8 +184,8 @@ func (x *Exchange) Check() error {
 
 // DecodeBody reads a caller's JSON. The value keeps no reference to body.
 func DecodeBody(body []byte, into any) error {
-	if tooDeep(body) {
-		return fmt.Errorf("the body's JSON is nested past the limit of %d levels", maxDepth)
+	if err := checkShape(body); err != nil {
+		return err
 	}
 	err := plugin.DecodeJSON(body, into)
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
@@ -182,26 +200,30 @@ func DecodeBody(body []byte, into any) error {
 	return err
 }
 
-// tooDeep leaps over strings, which are nearly all of a large body.
-func tooDeep(body []byte) bool {
-	for i, depth := 0, 0; i < len(body); i++ {
+// checkShape leaps over strings, which are nearly all of a large body.
+func checkShape(body []byte) error {
+	for i, depth, values := 0, 0, 0; i < len(body); i++ {
 		switch body[i] {
 		case '{', '[':
 			if depth++; depth > maxDepth {
-				return true
+				return errTooDeep
 			}
 		case '}', ']':
 			depth--
+		case ',':
+			if values++; values > maxValues {
+				return errTooMany
+			}
 		case '"':
 			for escaped := true; escaped; {
 				length := bytes.IndexByte(body[i+1:], '"')
 				if length < 0 {
-					return false
+					return nil
 				}
 				i += 1 + length
 				escaped = (i-len(bytes.TrimRight(body[:i], `\`)))%2 == 1
 			}
 		}
 	}
-	return false
+	return nil
 }

@@ -31,7 +31,7 @@ func Decode(body []byte) (*wire.Exchange, error) {
 		return nil, errors.New("pinch has no container or mcp_servers; add the servers to mcp.servers in its config and use the model pinch")
 	}
 	d := &decoder{effort: r.OutputConfig.Effort, removed: map[string]bool{}}
-	d.Model, d.Stream, d.Cache = r.Model, r.Stream, r.CacheControl != nil
+	d.Model, d.Stream = r.Model, r.Stream
 	d.Params = plugin.Params{
 		MaxTokens: r.MaxTokens, Temperature: r.Temperature, TopP: r.TopP, TopK: r.TopK, Stop: r.StopSequences,
 		SerialTools: r.ToolChoice.Serial,
@@ -70,6 +70,7 @@ func (d *decoder) addConversation(r *request) error {
 			return fmt.Errorf("messages.%d: %w", i, err)
 		}
 	}
+	d.CacheAll(r.CacheControl)
 	d.Tools = slices.DeleteFunc(d.Tools, func(t plugin.ToolSpec) bool { return d.removed[t.Name] })
 	return nil
 }

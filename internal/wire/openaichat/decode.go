@@ -26,7 +26,7 @@ func Decode(body []byte) (*wire.Exchange, error) {
 		return nil, errors.New("pinch cannot answer with audio; leave out audio")
 	}
 	x := &wire.Exchange{Stream: r.Stream, User: r.User}
-	x.Model, x.Cache = r.Model, r.CacheControl != nil
+	x.Model = r.Model
 	if err := errors.Join(decodeParams(x, &r), decodeTools(x, &r)); err != nil {
 		return nil, err
 	}
@@ -35,6 +35,7 @@ func Decode(body []byte) (*wire.Exchange, error) {
 			return nil, fmt.Errorf("messages.%d: %w", i, err)
 		}
 	}
+	x.CacheAll(r.CacheControl)
 	withUsage := r.StreamOptions.IncludeUsage
 	x.Respond = func(model string, events *wire.Events) wire.Responder {
 		return &responder{id: wire.NewID("chatcmpl-"), created: time.Now().Unix(), model: model, events: events, withUsage: withUsage}
