@@ -51,7 +51,7 @@ func (m Model) Effort(level plugin.ThinkingLevel) string {
 		return ""
 	case level == plugin.ThinkOff || level == plugin.ThinkMinimal || level == plugin.ThinkLow:
 		return m.lowEffort(level)
-	case level == plugin.ThinkMedium && !(m.isPro() && m.version == 50):
+	case level == plugin.ThinkMedium && (!m.isPro() || m.version != 50):
 		return "medium"
 	case level == plugin.ThinkMax && m.version >= 56:
 		return "max"
