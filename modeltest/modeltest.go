@@ -278,13 +278,11 @@ func (s *Server) admit(r *Request) func(*Request) Reply {
 	s.calls++
 	close(s.arrived)
 	s.arrived = make(chan struct{})
-	var reply Reply
+	reply := Text(DefaultText)
 	if len(s.queue) > 0 {
 		reply, s.queue = s.queue[0], s.queue[1:]
 	} else if s.handler != nil {
 		return s.handler
-	} else {
-		reply = Text(DefaultText)
 	}
 	return func(*Request) Reply { return reply }
 }
