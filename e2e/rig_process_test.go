@@ -5,6 +5,7 @@ package e2e
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/creack/pty"
 	"github.com/go-json-experiment/json"
 
 	"example.com/pinch"
@@ -60,6 +62,7 @@ type process struct {
 	cmd            *exec.Cmd
 	stdout, stderr sharedBuffer
 	exited         chan struct{}
+	reading        sync.WaitGroup
 	took           time.Duration
 }
 
@@ -88,6 +91,25 @@ func (w *world) start(cmd *exec.Cmd) *process {
 	return p
 }
 
+// startOnTerminal is [world.start] with a terminal for all three streams. The
+// process's stdout gathers all that is shown; write to the file to type.
+func (w *world) startOnTerminal(cmd *exec.Cmd) (*process, *os.File) {
+	w.t.Helper()
+	screen, terminal, err := pty.Open()
+	w.must(err)
+	defer terminal.Close()
+	w.must(pty.Setsize(screen, &pty.Winsize{Rows: 24, Cols: 100}))
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = terminal, terminal, terminal
+	cmd.Env = append(cmd.Env, "TERM=xterm")
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
+	p := w.start(cmd)
+	p.reading.Go(func() {
+		defer screen.Close()
+		_, _ = io.Copy(&p.stdout, screen) // It ends with EIO.
+	})
+	return p, screen
+}
+
 // wait returns once the process has ended. It may be called twice.
 func (p *process) wait() outcome {
 	p.w.t.Helper()
@@ -98,6 +120,7 @@ func (p *process) wait() outcome {
 		<-p.exited
 		p.w.t.Errorf("%q did not end; stderr:\n%s", p.cmd.Args, p.stderr.String())
 	}
+	p.reading.Wait()
 	return outcome{
 		t: p.w.t, args: p.cmd.Args, took: p.took,
 		stdout: p.stdout.String(), stderr: p.stderr.String(), exit: p.cmd.ProcessState.ExitCode(),
