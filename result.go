@@ -93,8 +93,8 @@ type Context struct {
 	Withheld bool `json:"withheld,omitzero"`
 }
 
-// A ChainError is a turn that no candidate answered. Nothing of it is stored
-// in the transcript.
+// A ChainError is a turn that no candidate answered. It enters the transcript
+// only if tools ran, so that the next turn knows what they did.
 type ChainError struct {
 	Attempts []Attempt `json:"attempts"`
 }
@@ -102,14 +102,24 @@ type ChainError struct {
 // Error lists each attempt, with what to do about it on an indented line.
 func (e *ChainError) Error() string {
 	var lines []string
-	if len(e.Attempts) > 1 {
-		lines = append(lines, "no model answered")
-	}
-	for _, a := range e.Attempts {
-		lines = append(lines, fmt.Sprintf("%s %s (%s): %s", a.Ref(), a.Outcome, a.Reason, a.Error))
+	listed, tries := 0, 0
+	for i, a := range e.Attempts {
+		tries++
+		if next := e.Attempts[i+1:]; len(next) > 0 && next[0].Ref() == a.Ref() && next[0].Profile == a.Profile && next[0].Reason == a.Reason {
+			continue
+		}
+		outcome := string(a.Outcome)
+		if tries > 1 {
+			outcome += fmt.Sprintf(" %d times", tries)
+		}
+		lines = append(lines, fmt.Sprintf("%s %s (%s): %s", a.Ref(), outcome, a.Reason, a.Error))
 		if a.Hint != "" {
 			lines = append(lines, "  hint: "+a.Hint)
 		}
+		listed, tries = listed+1, 0
+	}
+	if listed > 1 {
+		lines = append([]string{"no model answered"}, lines...)
 	}
 	return strings.Join(lines, "\n")
 }
@@ -126,7 +136,22 @@ type RequestError struct {
 
 func (e *RequestError) Error() string { return e.Problem }
 
+func invalid(format string, args ...any) *RequestError {
+	return &RequestError{Problem: fmt.Sprintf(format, args...)}
+}
+
+func notFound(format string, args ...any) *RequestError {
+	return &RequestError{Problem: fmt.Sprintf(format, args...), NotFound: true}
+}
+
+func tooLarge(format string, args ...any) *RequestError {
+	return &RequestError{Problem: fmt.Sprintf(format, args...), TooLarge: true}
+}
+
 var (
+	// ErrNotStored is wrapped by the error that comes with a [Result] which
+	// could not be stored, so that the answer is not lost with it.
+	ErrNotStored = errors.New("the answer could not be stored, so the next turn will not know of it")
 	// ErrBusy is returned when 256 turns are already waiting for a CLI.
 	ErrBusy = errors.New("256 turns are already waiting for a CLI; try again shortly")
 	// ErrStopped is returned by a turn that /stop or [Engine.Stop] ended.

@@ -97,6 +97,9 @@ type SessionRef struct {
 	Dir      string
 	StateDir string
 	Env      Env
+	// Before, unless zero, asks a [TranscriptReader] to treat the session as it
+	// stood at that time.
+	Before time.Time
 }
 
 // A Transcript is the conversation as a CLI holds it.

@@ -89,17 +89,29 @@ func (m *Manager) Drop(session string) {
 	m.dropExcept(session, nil)
 }
 
+func enabledServers(cfg config.MCP, workspace string, env plugin.Env) (map[string]config.MCPServer, error) {
+	if cfg.WorkspaceServers {
+		return withWorkspaceServers(cfg.Servers, workspace, env)
+	}
+	return cfg.Servers, nil
+}
+
+// Fingerprint returns what a [Lease] would have, without connecting.
+func Fingerprint(cfg config.MCP, workspace string, env plugin.Env) string {
+	if servers, _ := enabledServers(cfg, workspace, env); len(servers) > 0 {
+		return fingerprint(servers)
+	}
+	return ""
+}
+
 // Acquire returns the tools of the session's servers, connecting where needed.
 // A server that cannot be used is named in the lease's notices. The caller
 // must release the lease.
 func (m *Manager) Acquire(ctx context.Context, session string, cfg config.MCP, workspace string, env plugin.Env) *Lease {
 	lease := &Lease{manager: m, session: session, idleTTL: cfg.SessionIdleTTL}
-	servers := cfg.Servers
-	if cfg.WorkspaceServers {
-		var err error
-		if servers, err = withWorkspaceServers(servers, workspace, env); err != nil {
-			lease.Notices = append(lease.Notices, "the workspace's MCP servers are not loaded: "+err.Error())
-		}
+	servers, err := enabledServers(cfg, workspace, env)
+	if err != nil {
+		lease.Notices = append(lease.Notices, "the workspace's MCP servers are not loaded: "+err.Error())
 	}
 	m.dropExcept(session, servers)
 	if len(servers) == 0 {

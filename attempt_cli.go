@@ -1,0 +1,304 @@
+package pinch
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"example.com/pinch/internal/clirun"
+	"example.com/pinch/internal/history"
+	"example.com/pinch/plugin"
+)
+
+// openCallID stands for the id of a session that is parked on a tool call. Such
+// a session is only ever continued by its process, so the real id is not needed.
+const openCallID = "open-call"
+
+// A cliTurn is what has been decided for one attempt of a CLI.
+type cliTurn struct {
+	recipe    *recipe
+	situation history.Situation
+	plan      history.Plan
+	prompt    plugin.Prompt
+}
+
+// askCLI sends the turn to a live, spare or new process.
+func (a *attempt) askCLI() (reply plugin.Reply, err error) {
+	r, conv := a.turn, a.turn.conversation
+	leave, err := a.queue()
+	if err != nil {
+		return reply, a.ours(err)
+	}
+	defer leave()
+	if err := conv.attach(); err != nil {
+		return reply, a.ours(err)
+	}
+	recipe, err := r.recipe(a.candidate, a.tools)
+	if err != nil {
+		return reply, err
+	}
+	a.env = recipe.launch.Env
+
+	key := conv.workerKey(a.candidate)
+	w, _ := r.engine.live.Take(key)
+	// Another process may have moved the session on, or a setting has changed.
+	current := w != nil && w.recipeKey == recipe.key && w.binding == conv.session.Bindings[a.candidate.provider]
+	t, err := a.decide(recipe, current && w.parked != nil && w.parked.answeredBy(conv.input))
+	if w != nil && (err != nil || !current || !t.plan.Resume) {
+		w.Close()
+		w = nil
+	}
+	if err == nil {
+		err = a.noteSent(t)
+	}
+	if a.reused = w != nil; err != nil {
+		r.engine.retire(key, w)
+		return reply, a.ours(err)
+	}
+	if w == nil {
+		if w, err = a.startWorker(t); err != nil {
+			return reply, err
+		}
+	}
+	a.secrets = append(a.secrets, w.token())
+	a.answer.Hold = a.answer.Hold || r.turn.NoReset && w.process.Buffered()
+
+	reply, err = w.converse(a, t.prompt, clirun.Deadlines{
+		Silence:   recipe.backend.Silence(t.plan.Resume, r.turn.Timeout),
+		FirstByte: a.firstByte(false),
+	})
+	if err != nil {
+		a.discard(key, w, recipe, err)
+		return reply, err
+	}
+	a.adopt(key, w, t, reply.SessionID)
+	return reply, nil
+}
+
+// queue waits for the backend's lane, if it has one, and for a free slot.
+func (a *attempt) queue() (leave func(), err error) {
+	e, cli := a.turn.engine, a.candidate.backend.cli
+	var held []func()
+	leave = func() {
+		for _, release := range slices.Backward(held) {
+			release()
+		}
+	}
+	hold := func(release func(), err error) error {
+		if err != nil {
+			leave()
+			return err
+		}
+		held = append(held, release)
+		return nil
+	}
+	if err := hold(e.slots.admit()); err != nil {
+		return nil, err
+	}
+	if *cli.Config.Serialize && !cli.EnforcesPolicy && !clirun.IsLive(cli.Config) {
+		waiting := func() { a.turn.notify("waiting for another turn of " + cli.ID) }
+		if err := hold(e.lanes.Enter(a.ctx, "backend\x00"+cli.ID, waiting)); err != nil {
+			return nil, err
+		}
+	}
+	if err := hold(e.slots.acquire(a.ctx)); err != nil {
+		return nil, err
+	}
+	return leave, nil
+}
+
+// decide works out what the CLI already holds, and writes the prompt.
+func (a *attempt) decide(recipe *recipe, canFinishCall bool) (t cliTurn, err error) {
+	r, c, conv := a.turn, a.candidate, a.turn.conversation
+	t = cliTurn{recipe: recipe, situation: r.situation(c, recipe, a.lost)}
+	t.situation.CanFinishCall = canFinishCall
+	t.plan = history.Decide(t.situation)
+	budget := history.Cap(c.window)
+	if conv.resent {
+		budget = cmp.Or(c.window, defaultWindow) * history.CharsPerToken
+	}
+	excerpt, err := history.Select(conv.record, t.plan, budget)
+	if err != nil {
+		return t, err
+	}
+	repeated := t.plan.Known != "" && t.plan.After == conv.record.Last && t.plan.Known == history.Digest(conv.input)
+	if conv.resent && t.plan.Known != "" && !repeated && !excerpt.KnownPrompt {
+		// The CLI holds a failed prompt that this history does not.
+		a.lost = "history-edited"
+		return a.decide(recipe, false)
+	}
+
+	how := travelled(t.plan, excerpt)
+	if !t.plan.Resume && !t.plan.Withheld && t.situation.RawAllowed {
+		if prelude := r.prelude(c, budget); prelude != nil {
+			how = "prelude"
+			if excerpt, err = history.Select(*prelude, history.Plan{Summary: true}, budget); err != nil {
+				return t, err
+			}
+		}
+	}
+	a.resumed = t.plan.Resume
+	a.reportContext(how, excerpt)
+	a.reportPlan(t.plan)
+	t.prompt, err = a.compose(t, excerpt, repeated)
+	return t, err
+}
+
+func travelled(plan history.Plan, excerpt history.Excerpt) string {
+	switch {
+	case plan.Resume && excerpt.Empty():
+		return "resumed"
+	case plan.Resume:
+		return "caught-up"
+	case !excerpt.Empty():
+		return "reseeded"
+	case plan.Withheld:
+		return "withheld"
+	}
+	return "new"
+}
+
+// situation gathers what [history.Decide] needs, looking at the CLI's own files.
+func (r *run) situation(c *candidate, recipe *recipe, lost string) history.Situation {
+	cli, conv := c.backend.cli, r.conversation
+	s := history.Situation{
+		Binding: conv.session.Bindings[c.provider], Now: recipe.fingerprint, Record: conv.record, Lost: lost,
+		RawAllowed: *cli.Config.ReseedFromRaw || conv.resent, OwnsCompaction: c.ownsCompaction(),
+	}
+	if conv.resent && s.Binding.Fingerprint.IdentityChange(s.Now) != "" {
+		// The caller sends this history itself, so there is nothing to withhold.
+		s.Binding = history.Binding{}
+	}
+	if cli.Sessions == nil || s.Binding.SessionID == "" || s.Binding.OpenCall {
+		return s
+	}
+	ref := recipe.sessionRef(s.Binding.SessionID)
+	if lost == "" && cli.Sessions.Check(ref) != nil {
+		s.Lost = "transcript-missing"
+	}
+	s.Binding = s.Binding.Settle(func(since time.Time) bool { return cli.Sessions.Received(ref, since) })
+	return s
+}
+
+func (a *attempt) reportPlan(plan history.Plan) {
+	r, c := a.turn, a.candidate
+	a.context.Reason, a.context.Withheld = plan.Reason, plan.Withheld
+	if plan.Reason != "" {
+		r.engine.log.Info("CLI session not resumed", "backend", c.provider, "session", r.conversation.session.ID, "reason", plan.Reason)
+		r.notify(fmt.Sprintf("%s starts a new session of its own (reason=%s)", c.provider, plan.Reason))
+	}
+	if plan.NeedsOptIn {
+		r.notify(fmt.Sprintf("%s was not given the earlier conversation; to allow that, set %s: true",
+			c.provider, c.backend.cli.Key("reseedFromRawTranscriptWhenUncompacted")))
+	} else if plan.Withheld {
+		r.notify(c.provider + " was not given the turns from before its key or account changed")
+	}
+}
+
+func (a *attempt) compose(t cliTurn, excerpt history.Excerpt, repeated bool) (prompt plugin.Prompt, err error) {
+	r, c := a.turn, a.candidate
+	input := a.input()
+	if repeated {
+		input.Parts = append([]plugin.Part{{Text: history.Nudge}}, input.Parts[len(r.conversation.input.Parts):]...)
+	}
+	if instruction := r.contract.instruction(); instruction != "" {
+		input.Parts = append(slices.Clip(input.Parts), plugin.Part{Text: instruction})
+	}
+	rules := c.backend.input
+	if input.Parts, err = rewriteParts(rules, input.Parts); err != nil {
+		return prompt, err
+	}
+	if excerpt.Messages, err = rewriteMessages(rules, excerpt.Messages); err != nil {
+		return prompt, err
+	}
+	if excerpt.Summary, err = rules.Apply(excerpt.Summary); err != nil {
+		return prompt, err
+	}
+	historyImages := 0
+	if config := c.backend.cli.Config; !c.listed.TextOnly && (clirun.IsLive(config) || config.ImageArg != "") {
+		historyImages = MaxImages
+	}
+	prompt, dropped := history.Compose(excerpt, input, historyImages)
+	if dropped {
+		a.context.Truncated = true
+		r.notify(fmt.Sprintf("some earlier images were not sent to %s", c))
+	}
+	if t.recipe.inlineSystem != "" && !t.plan.Resume {
+		prompt.Text = t.recipe.inlineSystem + "\n\n" + prompt.Text
+	}
+	return prompt, nil
+}
+
+// noteSent stores that a resumed session is being sent this prompt, so that
+// whatever happens next, a later turn can find out whether the CLI kept it.
+func (a *attempt) noteSent(t cliTurn) error {
+	conv := a.turn.conversation
+	binding := t.situation.Binding
+	if !t.plan.Resume || binding.OpenCall || t.recipe.backend.Sessions == nil {
+		return nil
+	}
+	binding.Sent = history.Sent{AtMs: time.Now().UnixMilli(), Through: conv.record.Last, Prompt: history.Digest(conv.input)}
+	conv.bind(a.candidate.provider, binding)
+	return conv.save()
+}
+
+func (a *attempt) startWorker(t cliTurn) (*worker, error) {
+	e := a.turn.engine
+	if t.plan.Resume {
+		return e.startWorker(t.recipe, t.situation.Binding.SessionID, &t.prompt)
+	}
+	if spare, ok := e.spares.Take(t.recipe.key); ok {
+		a.reused = true
+		return spare, nil
+	}
+	return e.startWorker(t.recipe, "", &t.prompt)
+}
+
+// discard ends the process of a failed attempt. One that has no tools of its
+// own and failed openly can do no harm while it exits, so the next candidate
+// need not wait for it; the turn does, before it returns.
+func (a *attempt) discard(key string, w *worker, recipe *recipe, err error) {
+	failure, _ := errors.AsType[*plugin.Failure](err)
+	w.process.Terminate()
+	if failure != nil && failure.Reason != plugin.Timeout && recipe.backend.EnforcesPolicy && !recipe.launch.Policy.NativeTools() {
+		a.turn.engine.retire(key, w)
+		a.turn.dying = append(a.turn.dying, key)
+	} else {
+		w.Close()
+	}
+}
+
+// adopt says what becomes of the binding and the process of an attempt that answered.
+func (a *attempt) adopt(key string, w *worker, t cliTurn, sessionID string) {
+	e, conv := a.turn.engine, a.turn.conversation
+	switch {
+	case w.parked != nil:
+		sessionID = openCallID
+	case !clirun.CanResume(t.recipe.backend.Config) || !usableID(sessionID):
+		sessionID = ""
+	default:
+		a.result.CLISessionID = sessionID
+	}
+	a.bind = func(last int) history.Binding {
+		w.binding = t.plan.Bound(t.situation, sessionID, last)
+		w.binding.OpenCall = w.parked != nil
+		return w.binding
+	}
+	a.keep = func(stored bool) {
+		e.release(key, w, conv, stored && sessionID != "" && !conv.ephemeral)
+		if !t.plan.Resume && w.process.Live() && !conv.ephemeral {
+			e.prepareSpare(t.recipe)
+		}
+	}
+}
+
+// usableID refuses an id from a CLI that could be taken for a flag or a path
+// when it is handed back.
+func usableID(id string) bool {
+	return id != "" && len(id) <= 256 && id[0] != '-' && !strings.Contains(id, "..") &&
+		!strings.ContainsFunc(id, func(r rune) bool { return r == '/' || r == '\\' || unicode.IsControl(r) })
+}

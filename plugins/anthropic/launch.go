@@ -1,0 +1,144 @@
+package anthropic
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"example.com/pinch/plugin"
+)
+
+const (
+	appendPromptFlag  = "--append-system-prompt-file"
+	replacePromptFlag = "--system-prompt-file"
+	skillsPlugin      = "pinch-skills"
+)
+
+// normalize keeps Claude on stream-json over stdio, whatever an override says:
+// no other way carries images and permission requests, or keeps "@path" inert.
+func normalize(c plugin.CLIConfig) plugin.CLIConfig {
+	c.Output, c.ResumeOutput, c.JSONLDialect, c.Input, c.LiveSession = "jsonl", "", dialectName, "stdin", protocolName
+	c.Args, c.ResumeArgs = normalizeArgs(c.Args), normalizeArgs(c.ResumeArgs)
+	// An override of args alone is meant for resumed turns too.
+	if len(c.ResumeArgs) == 0 || slices.Equal(c.ResumeArgs, normalizeArgs(defaults().ResumeArgs)) {
+		c.ResumeArgs = append(slices.Clone(c.Args), "--resume", "{sessionId}")
+	}
+	return c
+}
+
+func normalizeArgs(args []string) []string {
+	args, _ = plugin.CutFlag(args, "--output-format", "--input-format", "--permission-mode", "--permission-prompt-tool", "--setting-sources")
+	return plugin.CutSwitch(args, "-p", "--print", "--verbose", "--include-partial-messages", "--replay-user-messages", "--strict-mcp-config",
+		"--dangerously-skip-permissions", "--allow-dangerously-skip-permissions", "{prompt}")
+}
+
+func mapThinking(launch *plugin.Launch) {
+	launch.Args, _ = plugin.CutFlag(launch.Args, "--effort")
+	switch level := launch.Thinking; level {
+	case plugin.ThinkAdaptive:
+	case plugin.ThinkOff:
+		launch.Env["MAX_THINKING_TOKENS"] = "0"
+	case plugin.ThinkMinimal:
+		launch.Args = append(launch.Args, "--effort", "low")
+	default:
+		launch.Args = append(launch.Args, "--effort", string(level))
+	}
+}
+
+func prepare(launch *plugin.Launch) error {
+	launch.Args = append(launch.Args, "-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose",
+		"--include-partial-messages", "--permission-prompt-tool", "stdio", "--setting-sources", "user", "--strict-mcp-config")
+	if launch.Config.SystemPromptFileArg == appendPromptFlag && launch.ReplacesSystemPrompt() {
+		launch.Config.SystemPromptFileArg = replacePromptFlag
+	}
+	// A background task would answer after its turn, to nobody.
+	launch.Env["CLAUDE_CODE_DISABLE_BACKGROUND_TASKS"] = "1"
+	launch.Env["CLAUDE_CODE_STARTUP_FAILURE_RESULTS"] = "1"
+	if launch.ContextTokens > 0 && launch.Env["CLAUDE_CODE_AUTO_COMPACT_WINDOW"] == "" {
+		launch.Env["CLAUDE_CODE_AUTO_COMPACT_WINDOW"] = strconv.Itoa(launch.ContextTokens)
+	}
+	if launch.Plain {
+		launch.Env["CLAUDE_CODE_DISABLE_CLAUDE_MDS"], launch.Env["CLAUDE_CODE_DISABLE_AUTO_MEMORY"] = "1", "1"
+	}
+	if err := addSkills(launch); err != nil {
+		return err
+	}
+	return applyPolicy(launch)
+}
+
+// addSkills writes a plugin whose skills are links to the real folders.
+func addSkills(launch *plugin.Launch) error {
+	if len(launch.Skills) == 0 {
+		return nil
+	}
+	dir := filepath.Join(launch.TempDir, skillsPlugin)
+	if err := os.MkdirAll(filepath.Join(dir, "skills"), 0o700); err != nil {
+		return err
+	}
+	for _, skill := range launch.Skills {
+		if err := os.Symlink(skill.Dir, filepath.Join(dir, "skills", skill.Name)); err != nil {
+			return err
+		}
+	}
+	launch.Args = append(launch.Args, "--plugin-dir", dir)
+	return nil
+}
+
+// overlayMCP adds the bridge to any --mcp-config in the args. The file names the
+// token's variable, which Claude expands.
+func overlayMCP(launch *plugin.Launch) error {
+	server := launch.MCP
+	config, err := plugin.EncodeJSON(map[string]any{"mcpServers": map[string]any{server.Name: map[string]any{
+		"type": "http", "url": server.URL, "alwaysLoad": true,
+		"headers": map[string]string{"Authorization": "Bearer ${" + server.TokenVariable + "}"},
+	}}})
+	if err != nil {
+		return err
+	}
+	path, err := launch.WriteFile("mcp.json", config)
+	launch.Args = append(plugin.CutSwitch(launch.Args, "--strict-mcp-config"), "--mcp-config", path, "--strict-mcp-config")
+	return err
+}
+
+// cutList removes a flag that takes every following word, and those words.
+func cutList(args []string, names ...string) (rest []string) {
+	cutting := false
+	for _, arg := range args {
+		if strings.HasPrefix(arg, "-") {
+			name, _, _ := strings.Cut(arg, "=")
+			cutting = slices.Contains(names, name)
+		}
+		if !cutting {
+			rest = append(rest, arg)
+		}
+	}
+	return rest
+}
+
+// cutSettings takes --settings out of the args, so that ours can be added to
+// the user's: Claude reads only the last.
+func cutSettings(launch *plugin.Launch) (map[string]any, error) {
+	var given []string
+	launch.Args, given = plugin.CutFlag(launch.Args, "--settings")
+	settings := map[string]any{}
+	for _, value := range given {
+		data := []byte(value)
+		var err error
+		if !strings.HasPrefix(strings.TrimSpace(value), "{") {
+			if !filepath.IsAbs(value) {
+				value = filepath.Join(launch.Dir, value)
+			}
+			data, err = os.ReadFile(value)
+		}
+		if err == nil {
+			err = plugin.DecodeJSON(data, &settings)
+		}
+		if err != nil || settings == nil {
+			return nil, &plugin.Failure{Reason: plugin.Unavailable, Message: fmt.Sprintf("--settings in its args is not a JSON object: %v", err), Hint: "mend or remove it"}
+		}
+	}
+	return settings, nil
+}

@@ -1,0 +1,104 @@
+package anthropic
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"example.com/pinch/plugin"
+)
+
+// unattended lists tools that wait for a person, or act after their turn.
+const unattended = "AskUserQuestion,ScheduleWakeup,CronCreate,Monitor"
+
+// applyPolicy makes Claude ask about every tool. Answering its usual questions
+// is not enough: it runs some commands unasked, and obeys its owner's allow
+// rules and hooks.
+func applyPolicy(launch *plugin.Launch) error {
+	policy := launch.Policy
+	// Claude refuses to bypass permissions as root.
+	if policy.Unrestricted() && os.Geteuid() != 0 {
+		launch.Args = append(launch.Args, "--disallowedTools", unattended, "--permission-mode", "bypassPermissions")
+		return nil
+	}
+	settings, err := cutSettings(launch)
+	if err != nil {
+		return err
+	}
+	permissions, _ := settings["permissions"].(map[string]any)
+	denied, _ := permissions["deny"].([]any)
+	if !policy.Unrestricted() {
+		settings["disableAllHooks"], settings["disableSkillShellExecution"] = true, true
+	}
+	if policy.NativeTools() {
+		launch.Args = append(launch.Args, "--disallowedTools", unattended)
+	} else {
+		tools := ""
+		if len(launch.Skills) > 0 {
+			tools = "Skill"
+		}
+		launch.Args = append(cutList(launch.Args, "--tools", "--allowedTools", "--allowed-tools"), "--tools", tools)
+		// This also keeps "@path" inert in a Claude too old for client_composed.
+		denied = append(denied, "Read")
+	}
+	settings["permissions"] = map[string]any{"ask": []string{"*"}, "deny": denied}
+	data, err := plugin.EncodeJSON(settings)
+	if err != nil {
+		return err
+	}
+	path, err := launch.WriteFile("settings.json", data)
+	launch.Args = append(launch.Args, "--settings", path, "--permission-mode", "default")
+	return err
+}
+
+// permit answers can_use_tool.
+func permit(host plugin.Host, name string, rawInput jsontext.Value) plugin.Verdict {
+	var input struct {
+		Command  string `json:"command"`
+		FilePath string `json:"file_path"`
+		Notebook string `json:"notebook_path"`
+		Path     string `json:"path"`
+		Pattern  string `json:"pattern"`
+		Skill    string `json:"skill"`
+	}
+	// Under the strict MCP config, every such tool is one that pinch's config named.
+	if strings.HasPrefix(name, "mcp__") {
+		return plugin.Verdict{Allowed: true}
+	}
+	use := plugin.ToolUse{Name: name, Kind: plugin.OtherTool, Detail: string(rawInput)}
+	if plugin.DecodeJSON(rawInput, &input) != nil {
+		return host.Permit(use)
+	}
+	switch name {
+	case "Skill":
+		if strings.HasPrefix(input.Skill, skillsPlugin+":") {
+			return plugin.Verdict{Allowed: true}
+		}
+	case "ToolSearch":
+		// It only shows the model a tool's schema.
+		return plugin.Verdict{Allowed: true}
+	case "Bash":
+		use.Kind, use.Command = plugin.ExecTool, input.Command
+	case "Read":
+		use.Kind, use.Paths, use.Detail = plugin.ReadTool, []string{input.FilePath}, ""
+	case "Grep":
+		use.Kind, use.Paths = plugin.ReadTool, []string{cmp.Or(input.Path, ".")}
+	case "Glob":
+		use.Kind, use.Paths = plugin.ReadTool, []string{cmp.Or(input.Path, "."), input.Pattern}
+		if !filepath.IsAbs(input.Pattern) && !strings.HasPrefix(input.Pattern, "~") {
+			use.Paths[1] = use.Paths[0] + "/" + input.Pattern
+		}
+	case "Write":
+		use.Kind, use.Paths = plugin.WriteTool, []string{input.FilePath}
+	case "Edit", "MultiEdit", "NotebookEdit":
+		use.Kind, use.Paths = plugin.EditTool, []string{cmp.Or(input.FilePath, input.Notebook)}
+	case "WebFetch":
+		use.Kind = plugin.WebFetchTool
+	case "WebSearch":
+		use.Kind = plugin.WebSearchTool
+	}
+	return host.Permit(use)
+}

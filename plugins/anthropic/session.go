@@ -1,0 +1,76 @@
+package anthropic
+
+import (
+	"context"
+	"sync"
+
+	"github.com/google/uuid"
+
+	"example.com/pinch/plugin"
+)
+
+// A session is a Claude Code process that takes turns on stdin.
+type session struct {
+	child plugin.Child
+	// toolPrefix starts the names of bridge tools.
+	toolPrefix string
+	// lifecycle says that this Claude reports when a message's turn starts.
+	lifecycle bool
+}
+
+func openSession(_ context.Context, child plugin.Child, launch *plugin.Launch) (plugin.LiveSession, error) {
+	s := &session{child: child}
+	if launch.MCP != nil {
+		s.toolPrefix = "mcp__" + launch.MCP.Name + "__"
+	}
+	return s, nil
+}
+
+// ownPromptVersion marks pinch's prompts in Claude's transcript, where Claude's own ids are version 4.
+const ownPromptVersion = 7
+
+func (s *session) Turn(_ context.Context, prompt plugin.Prompt, host plugin.Host) (plugin.Reply, error) {
+	id, err := uuid.NewV7()
+	if err != nil {
+		return plugin.Reply{}, err
+	}
+	var content []any
+	for _, image := range prompt.Images {
+		content = append(content, map[string]any{"type": "image", "source": map[string]any{"type": "base64", "media_type": image.MediaType, "data": image.Data}})
+	}
+	if prompt.Text != "" {
+		content = append(content, map[string]any{"type": "text", "text": prompt.Text})
+	}
+	// Claude may print while it reads, so a long prompt is written while we read
+	// too. If the write fails, its output or its exit says why.
+	var writing sync.WaitGroup
+	writing.Go(func() {
+		_ = plugin.WriteJSONLine(s.child, map[string]any{
+			"type": "user", "uuid": id.String(), "message": map[string]any{"role": "user", "content": content},
+			// This turns off "@path" and "/command".
+			"client_composed": true,
+		})
+	})
+
+	reader := &turnReader{child: s.child, host: host, promptID: id.String(), toolPrefix: s.toolPrefix, foreign: s.lifecycle}
+	reply, err := reader.read()
+	if s.lifecycle = reader.lifecycle; err == nil {
+		writing.Wait()
+	}
+	return reply, err
+}
+
+// answerControl replies to a request from Claude. Any that we do not know gets
+// an error, which Claude takes as a refusal.
+func (t *turnReader) answerControl(e *event) {
+	response := map[string]any{"subtype": "error", "request_id": e.RequestID, "error": "not supported"}
+	if e.Request.Subtype == "can_use_tool" {
+		decision := map[string]any{"behavior": "allow", "updatedInput": e.Request.Input}
+		if verdict := permit(t.host, e.Request.ToolName, e.Request.Input); !verdict.Allowed {
+			decision = map[string]any{"behavior": "deny", "message": verdict.Why}
+		}
+		response = map[string]any{"subtype": "success", "request_id": e.RequestID, "response": decision}
+	}
+	// A Claude that has gone is explained by the next read.
+	_ = plugin.WriteJSONLine(t.child, map[string]any{"type": "control_response", "response": response})
+}
