@@ -1,0 +1,199 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"example.com/pinch"
+	"example.com/pinch/internal/wire"
+	"example.com/pinch/plugin"
+)
+
+// errWithdrawn ends a stream whose text another candidate's would be joined to.
+var errWithdrawn = errors.New("the model's answer was withdrawn after part of it had been sent; send the request again")
+
+// answer runs the turn that a request asks for. A disconnect cancels it.
+func (a *modelAPIs) answer(w http.ResponseWriter, r *http.Request, x *wire.Exchange) {
+	turn, err := a.turnOf(r.Header, x)
+	if err != nil {
+		writeRefusal(w, r, refusalOf(err))
+		return
+	}
+	ctx, cancel := context.WithCancelCause(r.Context())
+	defer cancel(nil)
+	out := &delivery{w: w, options: &a.modelAPIOptions, cancel: cancel, ignored: x.Ignored}
+	out.responder = x.Respond(x.Model, &out.events)
+	defer out.close()
+	if x.Stream {
+		turn.OnEvent = out.onEvent
+	}
+
+	result, err := a.engine.Run(ctx, turn)
+	out.close()
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	if a.finished != nil {
+		a.finished(r, result, err)
+	}
+	switch {
+	case err == nil:
+		out.finish(result, x.Stream)
+	case out.started:
+		out.responder.Fail(refusalOf(err).Error)
+		out.send()
+	default:
+		writeRefusal(w, r, refusalOf(err))
+	}
+}
+
+// A delivery carries one turn to its caller. It holds the status line back
+// until there is content, so that a chain that fails gets an error's status.
+type delivery struct {
+	w       http.ResponseWriter
+	options *modelAPIOptions
+	cancel  context.CancelCauseFunc
+	ignored []string
+
+	// mu orders the engine's events and the pings, until closed is set.
+	mu        sync.Mutex
+	responder wire.Responder
+	events    wire.Events
+	attempt   pinch.Event
+	pinger    *time.Timer
+
+	started, sentText, broken, closed bool
+}
+
+func (d *delivery) onEvent(event pinch.Event) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	switch {
+	case d.closed:
+	case event.Kind == pinch.AttemptStarted:
+		d.attempt = event
+	case event.Kind == pinch.Text && event.Text != "":
+		d.sentText = true
+		d.responder.Text(event.Text)
+	case event.Kind == pinch.Thinking && event.Text != "":
+		d.responder.Thinking(event.Text)
+	case event.Kind == pinch.ThinkingEnd && event.Reasoning != nil:
+		d.responder.ThinkingEnd(*event.Reasoning)
+	case event.Kind == pinch.Reset && d.sentText:
+		d.closed = true
+		d.cancel(errWithdrawn)
+	}
+	d.flush()
+}
+
+func (d *delivery) ping() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if !d.closed {
+		d.responder.Ping()
+		d.flush()
+	}
+}
+
+// close stops the pings. Only the handler uses the delivery afterwards.
+func (d *delivery) close() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.closed = true
+	if d.pinger != nil {
+		d.pinger.Stop()
+	}
+}
+
+func (d *delivery) flush() {
+	if len(d.events.Pending) == 0 {
+		return
+	}
+	if d.send(); !d.broken {
+		d.check(http.NewResponseController(d.w).Flush())
+	}
+	if d.pinger == nil {
+		d.pinger = time.AfterFunc(d.options.pingInterval, d.ping)
+	}
+	d.pinger.Reset(d.options.pingInterval)
+}
+
+func (d *delivery) send() {
+	if !d.started {
+		d.start("text/event-stream")
+	}
+	// A stream with an event missing must not look whole.
+	d.check(d.events.Err)
+	d.write(d.events.Pending)
+	d.events.Pending = d.events.Pending[:0]
+}
+
+func (d *delivery) start(contentType string) {
+	d.started = true
+	header := d.w.Header()
+	header.Set("Content-Type", contentType)
+	header.Set("Cache-Control", "no-store")
+	header.Set("X-Accel-Buffering", "no") // Or nginx holds a stream back.
+	header.Set("X-Pinch-Model", headerText(d.attempt.Model))
+	if ignored := slices.Concat(d.ignored, d.attempt.Ignored); len(ignored) > 0 {
+		header.Set("X-Pinch-Ignored", headerText(strings.Join(ignored, ", ")))
+	}
+}
+
+// write gives each piece a deadline: the backend waits while we write, and a
+// caller that has stopped reading must not hold it.
+func (d *delivery) write(data []byte) {
+	const pieceBytes = 64 << 10
+	for piece := range slices.Chunk(data, pieceBytes) {
+		if d.broken {
+			return
+		}
+		_ = http.NewResponseController(d.w).SetWriteDeadline(time.Now().Add(d.options.writeTimeout))
+		_, err := d.w.Write(piece)
+		d.check(err)
+	}
+}
+
+func (d *delivery) check(err error) {
+	if err != nil {
+		d.broken = true
+		d.cancel(errors.Join(context.Canceled, err))
+	}
+}
+
+func (d *delivery) finish(result *pinch.Result, stream bool) {
+	d.attempt = pinch.Event{Model: result.Ref(), Ignored: result.Ignored}
+	answer := wire.Answer{
+		Text: result.Text, Reasoning: result.Reasoning, Calls: result.ToolCalls,
+		Stop: result.Stop, StopText: result.StopText, Usage: result.Usage,
+	}
+	if stream {
+		d.responder.Finish(answer)
+		d.send()
+		return
+	}
+	body, err := plugin.EncodeJSON(d.responder.Whole(answer))
+	if err != nil {
+		http.Error(d.w, "cannot encode the answer: "+err.Error(), http.StatusInternalServerError)
+		return
+	}
+	d.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	d.start("application/json")
+	d.write(body)
+}
+
+// headerText keeps a caller's words from breaking a header.
+func headerText(text string) string {
+	return strings.Map(func(r rune) rune {
+		if r < ' ' || r > '~' {
+			return '?'
+		}
+		return r
+	}, text)
+}

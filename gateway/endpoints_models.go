@@ -1,0 +1,143 @@
+package gateway
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"unicode/utf8"
+
+	"example.com/pinch/internal/wire"
+	"example.com/pinch/plugin"
+)
+
+// A listedModel has the fields of both vendors' shapes, which do not clash, so
+// that a client of either reads it whatever headers it sent.
+type listedModel struct {
+	ID      string `json:"id"`
+	Object  string `json:"object"`
+	Created int    `json:"created"`
+	OwnedBy string `json:"owned_by"`
+
+	Type        string `json:"type"`
+	DisplayName string `json:"display_name"`
+	// CreatedAt is the epoch, which stands for an unknown date.
+	CreatedAt      string `json:"created_at"`
+	MaxInputTokens *int   `json:"max_input_tokens"`
+}
+
+func modelEntry(id string, contextTokens int) listedModel {
+	model := listedModel{ID: id, Object: "model", OwnedBy: "pinch", Type: "model", DisplayName: id, CreatedAt: "1970-01-01T00:00:00Z"}
+	if contextTokens > 0 {
+		model.MaxInputTokens = &contextTokens
+	}
+	return model
+}
+
+// models lists every name that a request's model can be, agents first.
+func (a *modelAPIs) models(r *http.Request) ([]listedModel, error) {
+	agent, err := a.agent(r.Header.Get("X-Openclaw-Agent-Id"))
+	if err != nil {
+		return nil, err
+	}
+	infos, err := a.engine.Models(r.Context(), agent.ID)
+	if err != nil {
+		return nil, err
+	}
+	models := []listedModel{modelEntry("pinch", 0)}
+	for _, agent := range a.engine.Config().Agents {
+		models = append(models, modelEntry("pinch/"+agent.ID, 0))
+	}
+	models = append(models, modelEntry(autoModel, 0))
+	for _, info := range infos {
+		// A fallback need not be one that a caller may pick.
+		if _, err := a.chosenModel(agent, info.Ref); err != nil {
+			continue
+		}
+		models = append(models, modelEntry(info.Ref, info.ContextTokens))
+		if info.Alias != "" {
+			models = append(models, modelEntry(info.Alias, info.ContextTokens))
+		}
+	}
+	return models, nil
+}
+
+func (a *modelAPIs) listModels(w http.ResponseWriter, r *http.Request) {
+	models, err := a.models(r)
+	if err != nil {
+		writeRefusal(w, r, refusalOf(err))
+		return
+	}
+	writeAPIJSON(w, http.StatusOK, map[string]any{
+		"object": "list", "data": models, "has_more": false, "first_id": models[0].ID, "last_id": models[len(models)-1].ID,
+	})
+}
+
+// showModel knows every name that a request may use, listed or not.
+func (a *modelAPIs) showModel(w http.ResponseWriter, r *http.Request) {
+	name := r.PathValue("name")
+	models, err := a.models(r)
+	if i := slices.IndexFunc(models, func(model listedModel) bool { return model.ID == name }); i >= 0 {
+		writeAPIJSON(w, http.StatusOK, models[i])
+		return
+	}
+	if err == nil {
+		_, err = a.turnOf(r.Header, &wire.Exchange{Request: plugin.Request{Model: name}})
+	}
+	if err != nil {
+		writeRefusal(w, r, refusalOf(fmt.Errorf("%.100q: %w", name, err)))
+		return
+	}
+	writeAPIJSON(w, http.StatusOK, modelEntry(name, 0))
+}
+
+// countTokens estimates, and says so: any model of the chain may answer, each
+// counts differently, and a CLI cannot be asked.
+func (a *modelAPIs) countTokens(w http.ResponseWriter, r *http.Request, x *wire.Exchange) {
+	if _, err := a.turnOf(r.Header, x); err != nil {
+		writeRefusal(w, r, refusalOf(err))
+		return
+	}
+	const perMessage, perTool = 4, 10
+	tokens := estimateParts(x.System)
+	for _, message := range x.Messages {
+		tokens += perMessage + estimateParts(message.Parts)
+	}
+	for _, tool := range x.Tools {
+		tokens += perTool + estimateText(tool.Name+tool.Description+string(tool.Schema))
+	}
+	w.Header().Set("X-Pinch-Estimated", "true")
+	writeAPIJSON(w, http.StatusOK, map[string]int{"input_tokens": tokens})
+}
+
+func estimateParts(parts []plugin.Part) (tokens int) {
+	// Vendors scale an image down to about this many.
+	const perImage = 1600
+	for _, part := range parts {
+		switch {
+		case part.Image != nil:
+			tokens += perImage
+		case part.Thinking != nil:
+			tokens += estimateText(part.Thinking.Text)
+		case part.Call != nil:
+			tokens += estimateText(part.Call.Name + string(part.Call.Args))
+		case part.Result != nil:
+			tokens += estimateParts(part.Result.Parts)
+		default:
+			tokens += estimateText(part.Text)
+		}
+	}
+	return tokens
+}
+
+// estimateText takes a token for 3.5 ASCII characters, and for any other one.
+func estimateText(text string) int {
+	ascii, other := 0, 0
+	for _, r := range text {
+		if r < utf8.RuneSelf {
+			ascii++
+		} else {
+			other++
+		}
+	}
+	return (ascii*2+6)/7 + other
+}

@@ -1,0 +1,87 @@
+package gateway
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"strings"
+
+	"example.com/pinch"
+	"example.com/pinch/config"
+	"example.com/pinch/internal/wire"
+)
+
+// autoModel is a plain call to the default chain.
+const autoModel = "auto"
+
+// agentOfModel reads a model name that asks for an agent turn. The id is empty
+// for the default agent.
+func agentOfModel(model string) (id string, ok bool) {
+	if id, ok := strings.CutPrefix(model, "agent:"); ok {
+		return id, true
+	}
+	name, id := model, ""
+	if at := strings.IndexAny(model, "/:"); at >= 0 {
+		name, id = model[:at], model[at+1:]
+	}
+	if !strings.EqualFold(name, "pinch") && !strings.EqualFold(name, "openclaw") {
+		return "", false
+	}
+	return id, true
+}
+
+// turnOf decides from the model's name and the headers what kind of turn a
+// request is, for whom, and in which session.
+func (a *modelAPIs) turnOf(header http.Header, x *wire.Exchange) (pinch.Turn, error) {
+	if x.Model == "" {
+		return pinch.Turn{}, &pinch.RequestError{Problem: `the request needs a model: "pinch" for the agent, "auto" for a plain call, or one of /v1/models`}
+	}
+	agentID, isAgent := agentOfModel(x.Model)
+	agent, err := a.agent(cmp.Or(header.Get("X-Openclaw-Agent-Id"), agentID))
+	if err != nil {
+		return pinch.Turn{}, err
+	}
+	turn := pinch.Turn{
+		Agent: agent.ID, SessionKey: cmp.Or(header.Get("X-Pinch-Session"), header.Get("X-Openclaw-Session-Key")),
+		Messages: x.Messages, System: x.System, Tools: x.Tools, Params: x.Params, Thinking: x.Thinking,
+		Plain: !isAgent, NoReset: x.Stream, Channel: "http",
+	}
+	model := x.Model
+	if isAgent {
+		model, turn.Approve = autoModel, a.approve
+		// A caller that resends its history may hold many conversations as one user.
+		// The prefix keeps a user's name from being that of another session.
+		if turn.SessionKey == "" && x.User != "" && len(x.Messages) == 1 {
+			turn.SessionKey = "openai-user:" + x.User
+		}
+	}
+	turn.Model, err = a.chosenModel(agent, cmp.Or(header.Get("X-Openclaw-Model"), model))
+	return turn, err
+}
+
+// agent finds an agent by id. With no id, or "default", it is the first.
+func (a *modelAPIs) agent(id string) (*config.Agent, error) {
+	agents := a.engine.Config().Agents
+	if i := slices.IndexFunc(agents, func(agent config.Agent) bool { return strings.EqualFold(agent.ID, id) }); i >= 0 {
+		return &agents[i], nil
+	}
+	if id == "" || id == "default" {
+		return &agents[0], nil
+	}
+	return nil, &pinch.RequestError{NotFound: true, Problem: "there is no such agent; /v1/models lists each as pinch/<agent>"}
+}
+
+// chosenModel returns the ref that replaces the agent's chain, or "" to keep it.
+func (a *modelAPIs) chosenModel(agent *config.Agent, name string) (string, error) {
+	if name == autoModel || name == agent.Primary {
+		return "", nil
+	}
+	ref, err := a.engine.Resolve(agent.ID, name)
+	if err != nil || agent.Primary == "" {
+		return ref, err
+	}
+	if primary, err := a.engine.Resolve(agent.ID, agent.Primary); err == nil && primary == ref {
+		return "", nil
+	}
+	return ref, nil
+}
