@@ -143,10 +143,10 @@ func (f sessionFile) build() Session {
 }
 
 func (f resetFile) build() Reset {
-	switch {
-	case f.Mode == "none":
+	switch f.Mode {
+	case "none":
 		return Reset{}
-	case f.Mode == "idle":
+	case "idle":
 		return Reset{Idle: duration(valueOr(f.IdleMinutes, 60), time.Minute)}
 	}
 	reset := Reset{Idle: duration(valueOr(f.IdleMinutes, 0), time.Minute)}

@@ -118,7 +118,7 @@ func (l *loader) decode(at origin, target reflect.Value, tag reflect.StructTag, 
 	}
 }
 
-func (l *loader) expect(at origin, kind json5.Kind) bool {
+func (l *loader) expect(at origin, kind json5.Kind) {
 	if at.value.Kind != kind {
 		found := at.value.Kind.String()
 		if at.value.Kind == json5.Bool {
@@ -126,7 +126,6 @@ func (l *loader) expect(at origin, kind json5.Kind) bool {
 		}
 		l.fail(at.errorf("must be %s, not %s", kind, found))
 	}
-	return at.value.Kind == kind
 }
 
 func (l *loader) text(at origin, tag reflect.StructTag) string {

@@ -231,3 +231,12 @@ func FuzzSplitKey(f *testing.F) {
 		}
 	})
 }
+
+func BenchmarkParse(b *testing.B) {
+	text, source := archives(b)["testdata/openclaw.txtar"].Files[1].Data, sourceIn(b.TempDir(), "c")
+	for b.Loop() {
+		if _, err := config.Parse(text, source); err != nil {
+			b.Fatal(err)
+		}
+	}
+}

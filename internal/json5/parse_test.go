@@ -137,7 +137,7 @@ func FuzzParse(f *testing.F) {
 			}
 			return
 		}
-		values := append(root.Array, root)
+		values := append([]*Value{root}, root.Array...)
 		for _, m := range root.Object {
 			values = append(values, m.Value)
 		}
