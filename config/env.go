@@ -33,7 +33,7 @@ func (l *loader) readDotEnv() {
 	// godotenv expands $NAME, which would cut a key that holds a dollar sign. A
 	// NUL can stand in for it, since no variable may hold one.
 	const dollar = "\x00"
-	text = strings.ReplaceAll(strings.ReplaceAll(text, dollar, ""), "$", dollar)
+	text = strings.NewReplacer(dollar, "", "$", dollar, "\r\n", "\n", "\r", "\n").Replace(text)
 	variables, err := godotenv.Unmarshal(text + "\n")
 	if err != nil {
 		// The library's message quotes the file.

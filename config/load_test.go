@@ -85,10 +85,11 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	for name, save := range map[string]func(string) string{
 		"BOM":    func(text string) string { return "\uFEFF" + text },
 		"CRLF":   func(text string) string { return strings.ReplaceAll(text, "\n", " \r\n\r\n") },
+		"CR":     func(text string) string { return strings.ReplaceAll(text, "\n", "\r") },
 		"UTF-16": utf16,
 	} {
 		dir := t.TempDir()
-		write(t, dir+"/state/.env", save("NAME = Zoë$1\n"), 0o600)
+		write(t, dir+"/state/.env", save("# mine\nNAME = Zoë$1\n"), 0o600)
 		write(t, dir+"/c", save("// mine\n{agents:{list:[{id:'a',name:'${NAME}'}]}}\n"), 0o600)
 		if cfg, err := config.Load(sourceIn(dir, "c")); err != nil || cfg.Agents[0].Name != "Zoë$1" {
 			t.Errorf("%s: got %+v, %v", name, cfg, err)
