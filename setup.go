@@ -105,7 +105,7 @@ func newSetup(cfg *config.Config, r *registry) (*setup, error) {
 		b, err := newCLIBackend(id, cfg, r)
 		if err != nil {
 			key, problem, _ := strings.Cut(err.Error(), ": ")
-			return nil, &config.Error{File: cfg.Path, Key: "agents.defaults.cliBackends." + id + "." + key, Problem: problem}
+			return nil, cfg.Errorf(append([]string{"agents", "defaults", "cliBackends", id}, strings.Split(key, ".")...), "%s", problem)
 		}
 		s.backends[id] = b
 	}
@@ -123,7 +123,7 @@ func newSetup(cfg *config.Config, r *registry) (*setup, error) {
 		b.input, inputErr = transform.Compile(slices.Concat(r.transforms.Input, own.Input))
 		b.output, outputErr = transform.Compile(slices.Concat(r.transforms.Output, own.Output))
 		if err := cmp.Or(inputErr, outputErr); err != nil {
-			return nil, &config.Error{File: cfg.Path, Key: "textTransforms of " + b.id, Problem: err.Error()}
+			return nil, cfg.Errorf([]string{"agents", "defaults", "cliBackends", b.id, "textTransforms"}, "%v", err)
 		}
 	}
 	return s, nil

@@ -3,6 +3,8 @@ package config
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"example.com/pinch/internal/json5"
 )
@@ -40,6 +42,18 @@ func (c *Config) Errorf(keys []string, format string, args ...any) *Error {
 	return origin{value: c.root}.find(keys...).errorf(format, args...)
 }
 
+// RefErrorf returns an error about a model ref, at the first place where an
+// agent's settings name it.
+func (c *Config) RefErrorf(ref, format string, args ...any) *Error {
+	agents := origin{c.root.Get("agents"), "agents"}
+	for at := range agents.walk {
+		if at.value.String == ref && strings.Contains(at.path+".", ".model.") {
+			return at.errorf(format, args...)
+		}
+	}
+	return agents.errorf(format, args...)
+}
+
 // An origin is where something was written. The value may be nil.
 type origin struct {
 	value *json5.Value
@@ -54,6 +68,21 @@ func (o origin) member(m json5.Member) origin {
 
 func (o origin) item(i int) origin {
 	return origin{o.value.Array[i], fmt.Sprintf("%s[%d]", o.path, i)}
+}
+
+// walk yields a value and all that it holds, in the order written.
+func (o origin) walk(yield func(origin) bool) { o.all(yield) }
+
+func (o origin) all(test func(origin) bool) bool {
+	if o.value == nil || !test(o) {
+		return false
+	}
+	for i := range o.value.Array {
+		if !o.item(i).all(test) {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(o.value.Object, func(m json5.Member) bool { return !o.member(m).all(test) })
 }
 
 // find follows keys as far as the file has them.

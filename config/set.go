@@ -175,24 +175,9 @@ func (l *loader) checkNotIncluded(own *json5.Value, keys []string) error {
 		}
 		merged, own = next, own.Child(key)
 	}
-	if at.value = includedPart(merged, l.Path); at.value != nil {
-		return at.errorf("belongs in this included file; edit it there")
-	}
-	return nil
-}
-
-// includedPart returns a piece of a value that was written in another file, or nil.
-func includedPart(value *json5.Value, path string) *json5.Value {
-	if value.File.Name != path {
-		return value
-	}
-	children := slices.Clone(value.Array)
-	for _, m := range value.Object {
-		children = append(children, m.Value)
-	}
-	for _, child := range children {
-		if part := includedPart(child, path); part != nil {
-			return part
+	for part := range (origin{value: merged}).walk {
+		if at.value = part.value; at.value.File.Name != l.Path {
+			return at.errorf("belongs in this included file; edit it there")
 		}
 	}
 	return nil
