@@ -79,6 +79,7 @@ type app struct {
 func (a *app) rootCommand() *cobra.Command {
 	root := group("pinch", "Use the AI CLIs that you already have as model backends",
 		a.agentCommand(),
+		a.approvalsCommand(),
 		a.configCommand(),
 		a.versionCommand(),
 	)
