@@ -196,7 +196,7 @@ func (r *run) emit(event Event) {
 }
 
 func (r *run) deliver(event Event) {
-	if r.over || r.turn.OnEvent == nil {
+	if r.over || r.turn.OnEvent == nil || r.turn.HideThinking && (event.Kind == Thinking || event.Kind == ThinkingEnd) {
 		return
 	}
 	switch event.Kind {

@@ -61,6 +61,9 @@ type Turn struct {
 	// NoReset says that the caller cannot take text back. Once some has been
 	// delivered, a failure ends the turn instead of advancing the chain.
 	NoReset bool
+	// HideThinking leaves reasoning out of the events, for a caller that would
+	// not pass it on. It then does not count as delivered.
+	HideThinking bool
 	// Approve asks a person whether a tool may run. Nil denies.
 	Approve func(context.Context, Approval) bool
 }

@@ -15,9 +15,6 @@ import (
 	"example.com/pinch/plugin"
 )
 
-// errWithdrawn ends a stream whose text another candidate's would be joined to.
-var errWithdrawn = errors.New("the model's answer was withdrawn after part of it had been sent; send the request again")
-
 // answer runs the turn that a request asks for. A disconnect cancels it.
 func (a *modelAPIs) answer(w http.ResponseWriter, r *http.Request, x *wire.Exchange) {
 	turn, err := a.turnOf(r.Header, x)
@@ -44,7 +41,7 @@ func (a *modelAPIs) answer(w http.ResponseWriter, r *http.Request, x *wire.Excha
 	}
 	switch {
 	case err == nil:
-		out.finish(result, x.Stream)
+		out.finish(result, x)
 	case out.started:
 		out.responder.Fail(refusalOf(err).Error)
 		out.send()
@@ -68,26 +65,21 @@ type delivery struct {
 	attempt   pinch.Event
 	pinger    *time.Timer
 
-	started, sentText, broken, closed bool
+	started, broken, closed bool
 }
 
 func (d *delivery) onEvent(event pinch.Event) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	switch {
-	case d.closed:
 	case event.Kind == pinch.AttemptStarted:
 		d.attempt = event
 	case event.Kind == pinch.Text && event.Text != "":
-		d.sentText = true
 		d.responder.Text(event.Text)
 	case event.Kind == pinch.Thinking && event.Text != "":
 		d.responder.Thinking(event.Text)
 	case event.Kind == pinch.ThinkingEnd && event.Reasoning != nil:
 		d.responder.ThinkingEnd(*event.Reasoning)
-	case event.Kind == pinch.Reset && d.sentText:
-		d.closed = true
-		d.cancel(errWithdrawn)
 	}
 	d.flush()
 }
@@ -167,13 +159,16 @@ func (d *delivery) check(err error) {
 	}
 }
 
-func (d *delivery) finish(result *pinch.Result, stream bool) {
+func (d *delivery) finish(result *pinch.Result, x *wire.Exchange) {
 	d.attempt = pinch.Event{Model: result.Ref(), Ignored: result.Ignored}
 	answer := wire.Answer{
 		Text: result.Text, Reasoning: result.Reasoning, Calls: result.ToolCalls,
 		Stop: result.Stop, StopText: result.StopText, Usage: result.Usage,
 	}
-	if stream {
+	if x.HideThinking {
+		answer.Reasoning = nil
+	}
+	if x.Stream {
 		d.responder.Finish(answer)
 		d.send()
 		return

@@ -239,6 +239,14 @@ func TestWholeAnswerHoldsOnlyTheWinner(t *testing.T) {
 	r.expect(r.call(chatPath, greeting("auto", false)), http.StatusOK, `"content":"Hello from the model."`)
 }
 
+func TestThinkingThatWasNotAskedFor(t *testing.T) {
+	r := startAPIs(t, modeltest.Anthropic, modelAPIOptions{})
+	r.first.Enqueue(modeltest.Reply{Thinking: "hmm", Chunks: []string{"a"}}, modeltest.Reply{Thinking: "hmm"}.Then(modeltest.Cut()))
+	r.expect(r.call("/v1/messages", greeting("auto", false)), http.StatusOK, `"content":[{"type":"text","text":"a"}]`)
+	// None of it was sent, so the chain can still advance.
+	r.expect(r.call("/v1/messages", greeting("auto", true)), http.StatusOK, modeltest.DefaultText, "message_stop")
+}
+
 func TestPingsThenDisconnect(t *testing.T) {
 	eachAPI(t, modelAPIOptions{pingInterval: time.Millisecond}, func(r *apiRig, api servedAPI) {
 		r.first.Enqueue(modeltest.Text("half").Then(modeltest.Hang()))

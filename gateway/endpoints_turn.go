@@ -44,7 +44,7 @@ func (a *modelAPIs) turnOf(header http.Header, x *wire.Exchange) (pinch.Turn, er
 	turn := pinch.Turn{
 		Agent: agent.ID, SessionKey: cmp.Or(header.Get("X-Pinch-Session"), header.Get("X-Openclaw-Session-Key")),
 		Messages: x.Messages, System: x.System, Tools: x.Tools, Params: x.Params, Thinking: x.Thinking,
-		Plain: !isAgent, NoReset: x.Stream, Channel: "http",
+		Plain: !isAgent, NoReset: x.Stream, HideThinking: x.HideThinking, Channel: "http",
 	}
 	model := x.Model
 	if isAgent {

@@ -28,6 +28,8 @@ var (
 type Exchange struct {
 	plugin.Request
 	Stream bool
+	// HideThinking says that the caller must be sent no reasoning.
+	HideThinking bool
 	// User is the caller's name for its end user.
 	User string
 	// Ignored names what the request asked for and no backend will be told.

@@ -49,9 +49,9 @@ func Decode(body []byte) (*wire.Exchange, error) {
 		return nil, err
 	}
 	// A caller that did not ask for reasoning looks for the text in the first block.
-	showThinking := r.Thinking.Type != "" && r.Thinking.Type != "disabled"
+	d.HideThinking = r.Thinking.Type == "" || r.Thinking.Type == "disabled"
 	d.Respond = func(model string, events *wire.Events) wire.Responder {
-		return &responder{id: wire.NewID("msg_"), model: model, events: events, showThinking: showThinking}
+		return &responder{id: wire.NewID("msg_"), model: model, events: events}
 	}
 	return &d.Exchange, d.Check()
 }

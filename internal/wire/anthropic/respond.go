@@ -14,9 +14,8 @@ import (
 const StatusOverloaded = 529
 
 type responder struct {
-	id, model    string
-	events       *wire.Events
-	showThinking bool
+	id, model string
+	events    *wire.Events
 
 	// blocks counts those begun, and open is the type of the last until it stops.
 	blocks int
@@ -57,9 +56,6 @@ func (r *responder) Text(text string) {
 }
 
 func (r *responder) Thinking(text string) {
-	if !r.showThinking {
-		return
-	}
 	if r.open != "thinking" {
 		r.start(thinkingBlock(&plugin.Thinking{}))
 	}
@@ -69,9 +65,6 @@ func (r *responder) Thinking(text string) {
 }
 
 func (r *responder) ThinkingEnd(thinking plugin.Thinking) {
-	if !r.showThinking {
-		return
-	}
 	if thinking = forCaller(thinking); thinking.Redacted {
 		r.start(thinkingBlock(&thinking))
 	} else {
@@ -118,9 +111,7 @@ func (r *responder) Ping() { r.add(event{Type: "ping"}) }
 func (r *responder) Whole(answer wire.Answer) any {
 	whole := r.message()
 	for _, thinking := range answer.Reasoning {
-		if r.showThinking {
-			whole.Content = append(whole.Content, thinkingBlock(new(forCaller(thinking))))
-		}
+		whole.Content = append(whole.Content, thinkingBlock(new(forCaller(thinking))))
 	}
 	if answer.Text != "" || len(answer.Calls) == 0 {
 		whole.Content = append(whole.Content, textBlock(answer.Text))
