@@ -1,0 +1,2 @@
+// Package gateway serves an engine over HTTP, in the APIs of OpenAI and Anthropic.
+package gateway
