@@ -82,13 +82,11 @@ func (r *run) commitFailure() {
 
 // grow adds the turn's messages to the session, and returns the change to save.
 func (r *run) grow(answer []plugin.Message, model string, row store.Turn) store.Change {
-	c, now := r.conversation, time.Now()
-	session := c.session
+	c, session := r.conversation, r.conversation.session
+	session.Updated = time.Now()
 	change := store.Change{Replaces: c.replaces, Session: session, Turn: &row}
 	add := func(message plugin.Message, author string) {
-		session.Last++
-		session.ContextTokens += history.Size(message) / history.CharsPerToken
-		change.Messages = append(change.Messages, store.Message{Entry: history.Entry{Seq: session.Last, Message: message}, At: now, Model: author})
+		change.Messages = append(change.Messages, appendMessage(session, message, author))
 	}
 	for _, message := range c.earlier[min(session.Last, len(c.earlier)):] {
 		add(message, "")
@@ -97,8 +95,15 @@ func (r *run) grow(answer []plugin.Message, model string, row store.Turn) store.
 	for _, message := range answer {
 		add(message, model)
 	}
-	session.Updated, row.SessionID, row.Seq = now, session.ID, session.Last
+	row.SessionID, row.Seq = session.ID, session.Last
 	return change
+}
+
+// appendMessage counts a message into its session.
+func appendMessage(session *store.Session, message plugin.Message, model string) store.Message {
+	session.Last++
+	session.ContextTokens += history.Size(message) / history.CharsPerToken
+	return store.Message{Entry: history.Entry{Seq: session.Last, Message: message}, At: session.Updated, Model: model}
 }
 
 func (r *run) ledgerRow(model string) store.Turn {

@@ -142,7 +142,5 @@ func (r *run) warm() {
 			break
 		}
 	}
-	r.releaseMCP()
-	r.mcp = nil
-	r.engine.mcp.Drop(r.mcpSession)
+	r.dropMCP()
 }

@@ -77,14 +77,15 @@ func (r *run) recipe(c *candidate, tools toolset) (*recipe, error) {
 
 // place returns a launch that says only where and in what environment a CLI runs.
 func (r *run) place(c *candidate) plugin.Launch {
-	launch := plugin.Launch{
-		Env: c.access().env, Dir: r.agent.Workspace,
-		StateDir: filepath.Join(r.engine.stateDir, "backends", filepath.Base(filepath.Join("/", c.provider))),
-	}
+	launch := plugin.Launch{Env: c.access().env, Dir: r.agent.Workspace, StateDir: r.engine.backendDir(c.provider)}
 	if r.turn.Plain {
 		launch.Dir = filepath.Join(r.engine.stateDir, "empty")
 	}
 	return launch
+}
+
+func (e *Engine) backendDir(id string) string {
+	return filepath.Join(e.stateDir, "backends", filepath.Base(filepath.Join("/", id)))
 }
 
 func (r *run) addSkills(cli *clirun.Backend, launch *plugin.Launch) (fingerprint string, err error) {

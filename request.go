@@ -20,7 +20,7 @@ const maxKeyBytes = 512
 func checkTurn(turn Turn, agent config.Agent) (Turn, error) {
 	turn.Channel = cmp.Or(turn.Channel, "library")
 	turn.Timeout = max(0, cmp.Or(turn.Timeout, agent.Timeout))
-	turn.SessionKey = strings.TrimPrefix(turn.SessionKey, "agent:"+agent.ID+":")
+	turn.SessionKey = shortKey(agent.ID, turn.SessionKey)
 	if len(turn.Messages) == 0 {
 		if !turn.Plain {
 			turn.SessionKey = cmp.Or(turn.SessionKey, "main")
@@ -49,6 +49,11 @@ func checkTurn(turn Turn, agent config.Agent) (Turn, error) {
 		err = invalid("a turn in a named session must end with a user message")
 	}
 	return turn, err
+}
+
+// shortKey accepts OpenClaw's long form of a session key.
+func shortKey(agent, key string) string {
+	return cmp.Or(strings.TrimPrefix(key, "agent:"+agent+":"), key)
 }
 
 func parseThinking(name string) (plugin.ThinkingLevel, bool) {

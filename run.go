@@ -147,6 +147,11 @@ func (r *run) route() error {
 	if r.turn.Plain {
 		return nil
 	}
+	return r.equip()
+}
+
+// equip loads the agent's policy and skills.
+func (r *run) equip() (err error) {
 	if r.policy, err = policy.Load(r.agent, r.setup.cfg.ApprovalFiles); err != nil {
 		return &config.Error{Problem: err.Error()}
 	}

@@ -71,12 +71,19 @@ func (r *run) acquireMCP() {
 }
 
 func (r *run) releaseMCP() {
-	if r.mcp == nil {
-		return
+	if r.mcp != nil && r.engine.options.KeepAlive {
+		r.mcp.Release()
+	} else {
+		r.dropMCP()
 	}
-	r.mcp.Release()
-	if !r.engine.options.KeepAlive {
+}
+
+// dropMCP also ends the connections, for a session that no turn will follow in this engine.
+func (r *run) dropMCP() {
+	if r.mcp != nil {
+		r.mcp.Release()
 		r.engine.mcp.Drop(r.mcpSession)
+		r.mcp = nil
 	}
 }
 

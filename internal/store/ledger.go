@@ -114,10 +114,10 @@ func (s *Store) Turns(sessionID string, limit int) (turns []Turn, err error) {
 
 // A Total sums the ledger for one local day and one model.
 type Total struct {
-	Day, Model                string
-	Turns, Failed, FailedOver int
-	Usage                     plugin.Usage
-	MeanMs, MaxMs             int64
+	Day, Model               string
+	Turns, Failed, Failovers int
+	Usage                    plugin.Usage
+	MeanMs, MaxMs            int64
 }
 
 // Totals returns the ledger since a time, by day and model. Days are counted in
@@ -129,7 +129,7 @@ func (s *Store) Totals(since time.Time) (totals []Total, err error) {
 	_, offset := time.Now().In(since.Location()).Zone()
 	err = s.read(func(rows *sql.Rows) error {
 		var t Total
-		err := rows.Scan(&t.Day, &t.Model, &t.Turns, &t.Failed, &t.FailedOver,
+		err := rows.Scan(&t.Day, &t.Model, &t.Turns, &t.Failed, &t.Failovers,
 			&t.Usage.Input, &t.Usage.Output, &t.Usage.CacheRead, &t.Usage.CacheWrite, &t.MeanMs, &t.MaxMs)
 		totals = append(totals, t)
 		return err
