@@ -171,6 +171,22 @@ func TestClaudeRunsACommandUnderFullPolicyAsRoot(t *testing.T) {
 	w.must(err)
 }
 
+// Each process has a temporary folder of its own. Were it named to the model,
+// no turn would hit the vendor's prompt cache.
+func TestClaudesPromptIsStableWithToolsOn(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	server := w.connect(claudeCLI)
+	w.set("tools.exec", object{"security": "full", "ask": "off"})
+	for range 2 {
+		server.Enqueue(claudeCLI.shell("seq 41 43"))
+		w.ask("Count.", "--model", claudeCLI.ref())
+	}
+	assertSeen(t, server.Last(), 2, "41\n42\n43")
+	assertSeen(t, server.Last(), 0, filepath.Join(w.state, "run"))
+	w.assertNothingLeft()
+}
+
 func TestGreetingCostsAtMost8KB(t *testing.T) {
 	eachRealCLI(t, func(t *testing.T, w *world, c cli) {
 		server := w.connect(c)

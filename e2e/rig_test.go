@@ -223,7 +223,7 @@ func (w *world) assertNoProcesses() {
 func (w *world) assertNothingLeft() {
 	w.t.Helper()
 	w.assertNoProcesses()
-	for _, dir := range []string{w.tmp, filepath.Join(w.state, "tmp"), filepath.Join(w.state, "run")} {
+	for _, dir := range []string{w.tmp, filepath.Join(w.state, "run")} {
 		if left := filesUnder(dir); len(left) > 0 {
 			w.t.Errorf("temporary files are left: %q", left)
 		}
