@@ -3,6 +3,7 @@ package command
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -106,7 +107,7 @@ func TestApproval(t *testing.T) {
 		a, screen := onTerminal(t, "TERM=dumb")
 		err := a.runTurn(t.Context(), runnerFunc(func(ctx context.Context, turn pinch.Turn) (*pinch.Result, error) {
 			// This yes comes before the question, and must not count.
-			screen.WriteString("y\n")
+			fmt.Fprint(screen, "y\n")
 			screen.until("y\r\n")
 			ctx, cancel := context.WithCancel(ctx)
 			defer cancel()
@@ -118,7 +119,7 @@ func TestApproval(t *testing.T) {
 			if got := screen.until("[y/N] "); got != question {
 				t.Errorf("asked %q", got)
 			}
-			if screen.WriteString(typed); typed == "" {
+			if fmt.Fprint(screen, typed); typed == "" {
 				cancel()
 			}
 			if <-answer != want {

@@ -8,8 +8,8 @@ import (
 	"example.com/pinch/plugin"
 )
 
-// For returns the policy for one model, which may go by several refs: without
-// the filters that tools.byProvider sets for others.
+// For returns the policy for some models: without the filters that
+// tools.byProvider sets for others.
 func (t Tools) For(refs ...string) Tools {
 	t.Filters = slices.DeleteFunc(slices.Clone(t.Filters), func(filter ToolFilter) bool {
 		return filter.Model != "" && !slices.ContainsFunc(refs, func(ref string) bool {
