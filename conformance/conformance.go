@@ -8,6 +8,7 @@
 package conformance
 
 import (
+	"strings"
 	"testing"
 
 	"example.com/pinch/modeltest"
@@ -27,10 +28,16 @@ type Backend struct {
 	// at url, which is [modeltest.Server.URL]. It returns the NAME=VALUE
 	// variables that the CLI needs.
 	Connect func(home, url string) ([]string, error)
-	// LoseSessions deletes the CLI's own record of its conversations.
-	LoseSessions func(home string) error
+	// LoseSessions deletes the CLI's own record of its conversations, which
+	// is in the home folder or in stateDir, the plugin's [plugin.Launch.StateDir].
+	LoseSessions func(home, stateDir string) error
 	// Shell returns a reply that calls the CLI's shell tool.
 	Shell func(command string) modeltest.Reply
+}
+
+func (b Backend) id() string {
+	id, _, _ := strings.Cut(b.Model, "/")
+	return id
 }
 
 // Run runs every check as a parallel subtest, twice: under "one-shot" with a

@@ -22,7 +22,7 @@ func ExampleRun() {
 			Connect: func(_, url string) ([]string, error) {
 				return []string{"MY_CLI_BASE_URL=" + url + "/v1", "MY_CLI_KEY=test"}, nil
 			},
-			LoseSessions: func(home string) error {
+			LoseSessions: func(home, _ string) error {
 				return os.RemoveAll(filepath.Join(home, ".my-cli", "sessions"))
 			},
 			Shell: func(command string) modeltest.Reply {

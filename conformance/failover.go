@@ -21,7 +21,7 @@ func checkFailoverTo(t *trial) {
 	result := t.run(turn)
 	t.wantText(result, secondAnswer)
 	t.wantContext(result, "reseeded")
-	t.wantSeen(1, firstMessage, firstAnswer, secondMessage)
+	t.wantSeenOnce(firstMessage, firstAnswer, secondMessage)
 }
 
 // quickCalls is how many model calls a failed attempt may make. A CLI can retry
@@ -57,7 +57,7 @@ func failoverChecks() []check {
 			// Naming the CLI alone overrides its cooldown.
 			t.server.Handle(nil)
 			t.exchange(thirdMessage, thirdAnswer)
-			t.wantSeen(1, firstMessage, firstAnswer, secondMessage, secondAnswer, thirdMessage)
+			t.wantSeenOnce(firstMessage, firstAnswer, secondMessage, secondAnswer, thirdMessage)
 		}})
 	}
 	return checks

@@ -3,6 +3,7 @@ package conformance
 import (
 	"context"
 	"errors"
+	"path/filepath"
 	"strings"
 
 	"example.com/pinch"
@@ -38,7 +39,7 @@ func (t *trial) wantResumed(first *pinch.Result) {
 	second := t.run(pinch.Turn{Message: secondMessage})
 	t.wantText(second, secondAnswer)
 	t.wantContext(second, "resumed")
-	t.wantSeen(1, firstMessage, firstAnswer, secondMessage)
+	t.wantSeenOnce(firstMessage, firstAnswer, secondMessage)
 	if strings.Contains(t.server.Last().Prompt(), firstMessage) {
 		t.Errorf("the first turn was pasted into the second: %q", t.server.Last().Prompt())
 	}
@@ -53,11 +54,11 @@ func (t *trial) wantResumed(first *pinch.Result) {
 func checkLostSession(t *trial) {
 	t.exchange(firstMessage, firstAnswer)
 	t.stop()
-	t.must(t.backend.LoseSessions(t.home))
+	t.must(t.backend.LoseSessions(t.home, filepath.Join(t.state, "backends", t.backend.id())))
 	t.wantContext(t.exchange(secondMessage, secondAnswer), "reseeded")
-	t.wantSeen(1, firstMessage, firstAnswer, secondMessage)
+	t.wantSeenOnce(firstMessage, firstAnswer, secondMessage)
 	t.wantContext(t.exchange(thirdMessage, thirdAnswer), "resumed")
-	t.wantSeen(1, firstMessage, firstAnswer, secondMessage, secondAnswer, thirdMessage)
+	t.wantSeenOnce(firstMessage, firstAnswer, secondMessage, secondAnswer, thirdMessage)
 }
 
 func checkCatchUp(t *trial) {
@@ -65,7 +66,7 @@ func checkCatchUp(t *trial) {
 	t.otherSays = secondAnswer
 	t.run(pinch.Turn{Message: secondMessage, Model: otherModel})
 	t.wantContext(t.exchange(thirdMessage, thirdAnswer), "caught-up")
-	t.wantSeen(1, firstMessage, firstAnswer, secondMessage, secondAnswer, thirdMessage)
+	t.wantSeenOnce(firstMessage, firstAnswer, secondMessage, secondAnswer, thirdMessage)
 }
 
 func checkCancel(t *trial) {
@@ -85,5 +86,5 @@ func checkCancel(t *trial) {
 		t.Errorf("the cancelled turn returned %v, and the fallback was sent %q", err, t.otherSaw)
 	}
 	t.exchange(thirdMessage, thirdAnswer)
-	t.wantSeen(1, firstMessage, firstAnswer, thirdMessage)
+	t.wantSeenOnce(firstMessage, firstAnswer, thirdMessage)
 }

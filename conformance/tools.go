@@ -51,7 +51,7 @@ func checkBridgeTool(t *trial) {
 		t.server.Enqueue(modeltest.Text("Let me look.").Then(callWeather(city)), modeltest.Text("Take a coat."))
 		result := t.run(pinch.Turn{Message: "How is the weather?", SessionKey: "trip"})
 		t.wantWeatherOffered()
-		t.wantSeen(1, "Rain in "+city+", for session trip.")
+		t.wantSeenOnce("Rain in "+city+", for session trip.")
 		if got := strings.Join(strings.Fields(result.Text), " "); got != "Let me look. Take a coat." {
 			t.Errorf("the answer is %q, want the text from before and after the tool", result.Text)
 		}
@@ -78,7 +78,7 @@ func checkClientTool(t *trial) {
 	)
 	t.server.Enqueue(modeltest.Text("Stay inside."))
 	t.wantText(t.run(turn), "Stay inside.")
-	t.wantSeen(1, question, "Sleet all day.")
+	t.wantSeenOnce(question, "Sleet all day.")
 	if results := t.server.Last().ToolResults(); t.live && (len(results) != 1 || !strings.Contains(results[0].Text, "Sleet all day.")) {
 		t.Errorf("the waiting call was answered with %+v", results)
 	}

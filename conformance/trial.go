@@ -88,10 +88,9 @@ func (t *trial) start() {
 			"HOME=" + t.home, "TMPDIR=" + filepath.Join(t.root, "tmp"), "PATH=" + os.Getenv("PATH"), "LANG=C.UTF-8",
 		}, variables...)
 	}
-	id, _, _ := strings.Cut(t.backend.Model, "/")
 	text, err := plugin.EncodeJSON(object{
 		"agents": object{"defaults": object{
-			"workspace": t.workspace, "model": object{"primary": t.backend.Model}, "cliBackends": object{id: t.backend.Config},
+			"workspace": t.workspace, "model": object{"primary": t.backend.Model}, "cliBackends": object{t.backend.id(): t.backend.Config},
 		}},
 		"models": object{"providers": object{"conformance": object{"api": "conformance", "baseUrl": t.server.URL, "apiKey": "unused"}}},
 		"tools":  object{"exec": t.exec},
@@ -172,13 +171,13 @@ func (t *trial) wantContext(result *pinch.Result, how string) {
 	}
 }
 
-// wantSeen checks that the newest model call holds each text exactly n times.
-func (t *trial) wantSeen(n int, texts ...string) {
+// wantSeenOnce checks that the newest model call holds each text exactly once.
+func (t *trial) wantSeenOnce(texts ...string) {
 	t.Helper()
 	last := t.server.Last()
 	for _, text := range texts {
-		if got := last.Count(text); got != n {
-			t.Errorf("the model saw %q %d times, want %d; the messages were:\n%.2000v", text, got, n, last.Messages)
+		if got := last.Count(text); got != 1 {
+			t.Errorf("the model saw %q %d times, want once; the messages were:\n%.2000v", text, got, last.Messages)
 		}
 	}
 }

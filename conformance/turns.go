@@ -17,7 +17,7 @@ import (
 func checkAnswer(t *trial) {
 	const message, answer = "Wie spät ist es?\nAnswer in 日本語, \"quoted\".", "It is 三時 🕒,\n\n  exactly."
 	result := t.exchange(message, answer)
-	t.wantSeen(1, message)
+	t.wantSeenOnce(message)
 	if result.Ref() != t.backend.Model || len(result.Attempts) != 1 || t.server.Count() != 1 {
 		t.Errorf("%s answered after %d model calls and the attempts %+v", result.Ref(), t.server.Count(), result.Attempts)
 	}
@@ -44,7 +44,7 @@ func checkSystemPrompt(t *trial) {
 		t.write(t.workspace, "AGENTS.md", rule)
 		for range 2 {
 			t.run(pinch.Turn{Message: "Say something."})
-			t.wantSeen(1, rule, "Always end with")
+			t.wantSeenOnce(rule, "Always end with")
 			if !strings.Contains(t.server.Last().System, rule) {
 				t.Errorf("%q is not in the system prompt", rule)
 			}
@@ -58,7 +58,7 @@ func checkImage(t *trial) {
 	// Not on the first turn: a CLI may take images by another route than text.
 	t.exchange("I will send a picture.", "Go ahead.")
 	t.run(pinch.Turn{Message: "What is this?", Images: []plugin.Image{{Data: picture.Bytes()}}})
-	t.wantSeen(1, "I will send a picture.", "What is this?")
+	t.wantSeenOnce("I will send a picture.", "What is this?")
 	images := t.server.Last().Images()
 	if len(images) != 1 {
 		t.Fatalf("%d images reached the model, want 1", len(images))

@@ -111,7 +111,7 @@ func TestDeletedClaudeTranscriptIsReseeded(t *testing.T) {
 	server := w.connect(claudeCLI)
 	server.Enqueue(modeltest.Text("I will remember the fruit."))
 	w.ask("The password is plum.", "--model", claudeCLI.ref())
-	w.must(claudeCLI.loseSessions(w.home))
+	w.must(os.RemoveAll(filepath.Join(w.home, claudeCLI.sessions)))
 
 	second := w.ask("What was the password?", "--model", claudeCLI.ref())
 	second.outcome.expect(0, "reason=transcript-missing")

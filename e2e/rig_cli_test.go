@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -25,7 +26,11 @@ type cli struct {
 
 func (c cli) ref() string { return c.backend + "/" + c.model }
 
-func (c cli) loseSessions(home string) error { return os.RemoveAll(filepath.Join(home, c.sessions)) }
+// loseSessions deletes them from the home folder and from the backend's folder
+// in pinch's state, where Gemini CLI is made to keep them.
+func (c cli) loseSessions(home, backendDir string) error {
+	return errors.Join(os.RemoveAll(filepath.Join(home, c.sessions)), os.RemoveAll(backendDir))
+}
 
 var claudeCLI = cli{
 	program: "claude", backend: "claude-cli", model: "claude-sonnet-4-6", sessions: ".claude/projects",
