@@ -288,7 +288,7 @@ func (a *attempt) Permit(use plugin.ToolUse) plugin.Verdict {
 	if r.policy == nil || a.ctx.Err() != nil {
 		return plugin.Verdict{Why: "this tool is not available"}
 	}
-	decision := r.policy.Judge(use, a.env)
+	decision := r.policyFor(a.candidate).Judge(use, a.env)
 	if decision.Action == policy.Ask {
 		action := cmp.Or(use.Command, strings.TrimSpace(strings.Join(use.Paths, " ")+" "+use.Detail))
 		approval := Approval{Agent: r.agent.ID, SessionKey: r.turn.SessionKey, Model: a.candidate.String(), Tool: use.Name, Action: action}

@@ -23,6 +23,8 @@ const defaultWindow = 200_000
 // A candidate is one model of a chain under one auth profile.
 type candidate struct {
 	ref
+	// named is the ref as configured, before a runtime took its provider's place.
+	named ref
 	// backend is nil for a ref that names no provider.
 	backend *backend
 	profile string
@@ -60,7 +62,7 @@ func (c *candidate) ownsCompaction() bool {
 func (s *setup) candidates(ctx context.Context, db *store.Store, agent config.Agent, refs []ref, chosenProfile string) ([]*candidate, error) {
 	var all []*candidate
 	for _, r := range refs {
-		base := candidate{ref: r, backend: s.serving(agent, r), entry: entry(agent, r)}
+		base := candidate{ref: r, named: r, backend: s.serving(agent, r), entry: entry(agent, r)}
 		base.measure(s, agent)
 		for _, profile := range s.profiles(base.backend, chosenProfile) {
 			c := base

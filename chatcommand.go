@@ -177,7 +177,7 @@ func (r *run) statusCommand() (string, error) {
 	if session.LastModel != "" {
 		lines = append(lines, "Last answer: "+session.LastModel)
 	}
-	policy := r.policy.Launch()
+	policy := r.policyFor(r.candidates[0]).Launch()
 	return strings.Join(append(lines,
 		fmt.Sprintf("Thinking: %s", cmp.Or(r.thinking(r.candidates[0]), "default")),
 		fmt.Sprintf("Tools: security %s, ask %s", policy.Security, policy.Ask),

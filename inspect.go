@@ -136,7 +136,7 @@ func (e *Engine) Tools(ctx context.Context, agent string) (*ToolsInfo, error) {
 	if _, err := r.system(anyAPI); err != nil {
 		return nil, err
 	}
-	policy := r.policy.Launch()
+	policy := r.policyFor(anyAPI).Launch()
 	info := &ToolsInfo{Security: policy.Security, Ask: policy.Ask}
 	for _, spec := range r.toolset(anyAPI).specs {
 		info.Tools = append(info.Tools, spec.Name)

@@ -44,7 +44,8 @@ func (r *run) recipe(c *candidate, tools toolset) (*recipe, error) {
 
 	var rules, skills string
 	if !r.turn.Plain {
-		launch.Policy, rules = r.policy.Launch(), r.policy.Fingerprint()
+		policy := r.policyFor(c)
+		launch.Policy, rules = policy.Launch(), policy.Fingerprint()
 		if skills, err = r.addSkills(cli, launch); err != nil {
 			return nil, err
 		}

@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 
+	"example.com/pinch/internal/policy"
 	"example.com/pinch/plugin"
 )
 
@@ -22,6 +24,10 @@ type toolset struct {
 func (t toolset) offers(name string) bool {
 	_, ours := t.ours[name]
 	return ours || t.callers[name]
+}
+
+func (r *run) policyFor(c *candidate) *policy.Policy {
+	return r.policy.For(c.named.String(), c.String())
 }
 
 func (r *run) toolset(c *candidate) toolset {
@@ -43,8 +49,9 @@ func (r *run) toolset(c *candidate) toolset {
 		}
 		r.acquireMCP()
 		t.fingerprint = r.mcp.Fingerprint
+		rules := r.policyFor(c)
 		for _, tool := range append(tools, r.mcp.Tools...) {
-			if r.policy.Offers(tool.Name) && !t.offers(tool.Name) {
+			if rules.Offers(tool.Name) && !t.offers(tool.Name) {
 				t.ours[tool.Name] = tool
 				t.specs = append(t.specs, tool.ToolSpec)
 			}
@@ -63,6 +70,10 @@ func (r *run) acquireMCP() {
 	if len(cfg.MCP.Servers) > 0 || cfg.MCP.WorkspaceServers {
 		if err := r.conversation.attach(); err != nil {
 			r.engine.log.Error("cannot match a conversation", "error", err)
+		}
+		// Servers start in the workspace, which a first turn has yet to make.
+		if err := os.MkdirAll(r.agent.Workspace, 0o700); err != nil {
+			r.notify("cannot make the workspace: " + err.Error())
 		}
 	}
 	r.mcpSession = r.conversation.session.ID

@@ -89,6 +89,14 @@ func Load(agent config.Agent, approvalFiles []string) (*Policy, error) {
 	return p, nil
 }
 
+// For returns the policy for one model, which may go by several refs: without
+// the filters that are set for other models.
+func (p *Policy) For(refs ...string) *Policy {
+	narrowed := *p
+	narrowed.filters = config.Tools{Filters: p.filters}.For(refs...).Filters
+	return &narrowed
+}
+
 // Launch returns what a CLI is told when it starts. Its own tools are off if
 // the filters leave none of them.
 func (p *Policy) Launch() plugin.Policy {
