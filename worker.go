@@ -71,6 +71,7 @@ func (e *Engine) startWorker(p *recipe, resumeID string, prompt *plugin.Prompt) 
 		if w.pass, err = e.bridge.Open(p.tools); err != nil {
 			return nil, err
 		}
+		w.pass.ToolMeta = p.backend.ToolMeta
 		giveBridge(&launch, w.pass.URL, w.pass.Token)
 	}
 	if w.process, err = clirun.Start(e.supervisor, p.backend, p.program, launch, prompt); err != nil {

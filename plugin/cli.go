@@ -38,6 +38,8 @@ type CLIBackend struct {
 	// LoadsSkills promises that Prepare hands Launch.Skills to the CLI. They are
 	// then left out of the system prompt.
 	LoadsSkills bool
+	// ToolMeta is sent as the MCP _meta of each tool on the bridge.
+	ToolMeta map[string]any
 	// Escape keeps the CLI from reading commands or file references in a prompt.
 	// It is told whether a live protocol carries the text.
 	Escape func(prompt string, live bool) string

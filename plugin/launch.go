@@ -91,7 +91,11 @@ type MCPServer struct {
 
 // A Skill is a folder with a SKILL.md.
 type Skill struct {
-	Name string
+	// Name is safe as a file name.
+	Name        string
+	Description string
+	// Body is the text after the front matter.
+	Body string
 	Dir  string
 }
 

@@ -20,6 +20,8 @@ const maxRequestBytes = 32 << 20
 type Pass struct {
 	URL   string
 	Token string
+	// ToolMeta is listed as each tool's _meta. Set it before the child starts.
+	ToolMeta map[string]any
 
 	bridge *Bridge
 	hash   tokenHash
@@ -96,6 +98,7 @@ func (p *Pass) newHandler(listed []*mcp.Tool) http.Handler {
 	// The SDK sorts tools and panics at schemas that it dislikes, so it is told
 	// only their names, and the list is put right on its way out.
 	for _, tool := range listed {
+		tool.Meta = p.ToolMeta
 		server.AddTool(&mcp.Tool{Name: tool.Name, InputSchema: jsontext.Value(anyObject)}, p.callTool)
 	}
 	server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {

@@ -88,7 +88,7 @@ func splitFields(text string) (map[string]string, error) {
 		name, _, isField := strings.Cut(body, ":")
 		name = strings.Trim(name, " \t\"'")
 		isField = isField && name != "" && !strings.ContainsAny(name, " #{}[]") && openBraces <= 0 && (indent < 0 || len(line)-len(body) <= indent)
-		isEnd := strings.TrimRight(line, " \t\n") == "---"
+		isEnd := isFence(line)
 		if isField || isEnd {
 			fields[key] = rest[start:offset]
 		}
@@ -105,6 +105,8 @@ func splitFields(text string) (map[string]string, error) {
 	}
 	return nil, errors.New(`its front matter has no closing "---" line`)
 }
+
+func isFence(line string) bool { return strings.TrimRight(line, " \t\n") == "---" }
 
 func decodeField(raw string) (*yaml.Node, error) {
 	var field struct{ Value yaml.Node }

@@ -78,6 +78,17 @@ func (s *Set) report(path string, err error) {
 // key is the skill's name in skills.entries.
 func (s skill) key() string { return cmp.Or(s.needs.SkillKey, s.name) }
 
+// body returns the instructions, with {baseDir} filled in.
+func (s skill) body() string {
+	_, rest, _ := strings.Cut(strings.TrimSpace(s.text), "\n")
+	for line := range strings.Lines(rest) {
+		if rest = rest[len(line):]; isFence(line) {
+			break
+		}
+	}
+	return strings.ReplaceAll(rest, "{baseDir}", s.dir)
+}
+
 // Empty reports whether a model has no skill to use.
 func (s *Set) Empty() bool { return len(s.skills) == 0 }
 
@@ -96,7 +107,7 @@ func (s *Set) Plugin() []plugin.Skill {
 			name = fmt.Sprintf("%s-%d", base, n)
 		}
 		taken[name] = true
-		list = append(list, plugin.Skill{Name: name, Dir: skill.dir})
+		list = append(list, plugin.Skill{Name: name, Description: skill.description, Body: skill.body(), Dir: skill.dir})
 	}
 	return list
 }

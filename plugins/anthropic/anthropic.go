@@ -30,7 +30,10 @@ func Plugin(r plugin.Registry) {
 		Preference: 1, InstallHint: "npm install -g @anthropic-ai/claude-code",
 		NormalizeConfig: normalize, MapThinking: mapThinking, Prepare: prepare,
 		EnforcesPolicy: true, LoadsSkills: true, ContextWindow: contextWindow,
-		Login: login{}, Sessions: sessionFiles{},
+		// Claude shows the model only the first 2 KB of a result past 50,000
+		// characters, unless a tool asks for more. This is the most that it grants.
+		ToolMeta: map[string]any{"anthropic/maxResultSizeChars": 500_000},
+		Login:    login{}, Sessions: sessionFiles{},
 	})
 }
 

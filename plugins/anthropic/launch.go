@@ -1,6 +1,7 @@
 package anthropic
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -14,7 +15,6 @@ import (
 const (
 	appendPromptFlag  = "--append-system-prompt-file"
 	replacePromptFlag = "--system-prompt-file"
-	skillsPlugin      = "pinch-skills"
 )
 
 // normalize keeps Claude on stream-json over stdio, whatever an override says:
@@ -73,24 +73,6 @@ func prepare(launch *plugin.Launch) error {
 	return applyPolicy(launch)
 }
 
-// addSkills writes a plugin whose skills are links to the real folders.
-func addSkills(launch *plugin.Launch) error {
-	if len(launch.Skills) == 0 {
-		return nil
-	}
-	dir := filepath.Join(launch.TempDir, skillsPlugin)
-	if err := os.MkdirAll(filepath.Join(dir, "skills"), 0o700); err != nil {
-		return err
-	}
-	for _, skill := range launch.Skills {
-		if err := os.Symlink(skill.Dir, filepath.Join(dir, "skills", skill.Name)); err != nil {
-			return err
-		}
-	}
-	launch.Args = append(launch.Args, "--plugin-dir", dir)
-	return nil
-}
-
 // overlayMCP adds the bridge to any --mcp-config in the args. The file names the
 // token's variable, which Claude expands.
 func overlayMCP(launch *plugin.Launch) error {
@@ -102,6 +84,11 @@ func overlayMCP(launch *plugin.Launch) error {
 	if err != nil {
 		return err
 	}
+	// pinch times its tools and bounds their results. Claude would give up on a
+	// call after five silent minutes, and move a long result to a file that the
+	// model may have no tool to read.
+	launch.Env["CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT"] = "0"
+	launch.Env["MAX_MCP_OUTPUT_TOKENS"] = cmp.Or(launch.Env["MAX_MCP_OUTPUT_TOKENS"], "1000000")
 	path, err := launch.WriteFile("mcp.json", config)
 	launch.Args = append(plugin.CutSwitch(launch.Args, "--strict-mcp-config"), "--mcp-config", path, "--strict-mcp-config")
 	return err

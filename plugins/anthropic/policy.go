@@ -32,6 +32,10 @@ func applyPolicy(launch *plugin.Launch) error {
 	denied, _ := permissions["deny"].([]any)
 	if !policy.Unrestricted() {
 		settings["disableAllHooks"], settings["disableSkillShellExecution"] = true, true
+		// The policy would refuse these skills, and their list is 6 KB long.
+		settings["disableBundledSkills"] = true
+		// The policy judges each command as if it started in the workspace.
+		launch.Env["CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR"] = "1"
 	}
 	if policy.NativeTools() {
 		launch.Args = append(launch.Args, "--disallowedTools", unattended)
@@ -43,6 +47,8 @@ func applyPolicy(launch *plugin.Launch) error {
 		launch.Args = append(cutList(launch.Args, "--tools", "--allowedTools", "--allowed-tools"), "--tools", tools)
 		// This also keeps "@path" inert in a Claude too old for client_composed.
 		denied = append(denied, "Read")
+		// With no shell, nothing that Claude leaves there is wanted later.
+		launch.Env["CLAUDE_CODE_TMPDIR"] = launch.TempDir
 	}
 	settings["permissions"] = map[string]any{"ask": []string{"*"}, "deny": denied}
 	data, err := plugin.EncodeJSON(settings)
@@ -63,6 +69,7 @@ func permit(host plugin.Host, name string, rawInput jsontext.Value) plugin.Verdi
 		Path     string `json:"path"`
 		Pattern  string `json:"pattern"`
 		Skill    string `json:"skill"`
+		Args     string `json:"args"`
 	}
 	// Under the strict MCP config, every such tool is one that pinch's config named.
 	if strings.HasPrefix(name, "mcp__") {
@@ -75,6 +82,10 @@ func permit(host plugin.Host, name string, rawInput jsontext.Value) plugin.Verdi
 	switch name {
 	case "Skill":
 		if strings.HasPrefix(input.Skill, skillsPlugin+":") {
+			// The args join the skill's text, where "@path" attaches any file unasked.
+			if strings.Contains(input.Args, "@") {
+				return plugin.Verdict{Why: "Call the skill again without args."}
+			}
 			return plugin.Verdict{Allowed: true}
 		}
 	case "ToolSearch":
