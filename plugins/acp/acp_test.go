@@ -60,11 +60,13 @@ func (p *playback) Wait() plugin.Exit { return plugin.Exit{Code: 1, Stderr: "unk
 
 func (p *playback) Emit(e plugin.Event) {
 	text := map[plugin.EventKind]string{
-		plugin.StepStarted: "(", plugin.StepEnded: ")", plugin.ThinkingDelta: "~", plugin.ThinkingEnd: "~.", plugin.Retrying: "retry",
+		plugin.StepStarted: "(", plugin.StepEnded: ")", plugin.ThinkingDelta: "~", plugin.ThinkingEnd: "~.",
 	}[e.Kind] + e.Text
 	switch e.Kind {
 	case plugin.ToolCalled:
 		text = "call " + e.Call.Name
+	case plugin.Retrying:
+		text = fmt.Sprint("retry:", e.Failure.Reason, ":", e.Failure.RetryAfter)
 	case plugin.ToolFinished:
 		text = "=" + plugin.TextOf(e.Result.Parts)
 	}
@@ -164,8 +166,10 @@ func TestGeminiFailures(t *testing.T) {
 			t.Errorf("%s: got %#v", name, err)
 		}
 	}
-	if p, _, _ := playGemini(t, "empty"); strings.Join(p.events, " ") != "retry retry retry" {
-		t.Errorf("its status lines became %q", p.events)
+	for name, want := range map[string]string{"empty": strings.Repeat("retry:server_error:0s", 6), "rate-limit": "retry:rate_limit:7s"} {
+		if p, _, _ := playGemini(t, name); strings.Join(p.events, "") != want {
+			t.Errorf("%s: its notices became %q", name, p.events)
+		}
 	}
 }
 

@@ -15,20 +15,10 @@ type agent interface {
 	// describe says what a call does, and whether it is to a bridge tool, which
 	// is then named as the bridge names it.
 	describe(*toolCall) (use plugin.ToolUse, bridged bool)
-	thought(u update, text string) thoughtKind
+	// retry reads a thought that is the agent's notice of a retry, not the model's.
+	retry(u update, text string) *plugin.Failure
 	failure(*sdk.RequestError) *plugin.Failure
 }
-
-// A thoughtKind says what an agent means by a thought chunk.
-type thoughtKind int
-
-const (
-	reasoning thoughtKind = iota
-	// restart withdraws the response so far.
-	restart
-	// chatter is the agent's own status line.
-	chatter
-)
 
 const authRequired = -32000
 
@@ -96,7 +86,7 @@ func (a anyAgent) bridgeTool(name string) (string, bool) {
 	return "", false
 }
 
-func (anyAgent) thought(update, string) thoughtKind { return reasoning }
+func (anyAgent) retry(update, string) *plugin.Failure { return nil }
 
 func (anyAgent) failure(refusal *sdk.RequestError) *plugin.Failure {
 	if refusal.Code == authRequired {

@@ -70,19 +70,25 @@ func geminiShellDir(note string) (string, bool) {
 	return dir, ok && strings.Count(rest, "]") == 1
 }
 
-func (geminiAgent) thought(u update, text string) thoughtKind {
+// retry reads "[Retry 1/10] ERROR. Retrying in 8s...", and the marked thought that
+// precedes a repeated response. Over ACP the CLI holds back stderr until it exits.
+func (geminiAgent) retry(u update, text string) *plugin.Failure {
 	var meta struct {
 		Retry bool `json:"retry"`
 	}
-	switch {
-	case plugin.DecodeJSON(u.Meta, &meta) == nil && meta.Retry:
-		return restart
-	case strings.HasPrefix(text, "[Retry "):
-		// Its stderr says the same with the status, and the backend reads that.
-		return chatter
-	default:
-		return reasoning
+	_ = plugin.DecodeJSON(u.Meta, &meta)
+	notice, announced := strings.CutPrefix(text, "[Retry ")
+	if !announced && !meta.Retry {
+		return nil
 	}
+	_, why, _ := strings.Cut(notice, "] ")
+	if end := strings.LastIndex(why, ". Retrying in "); end >= 0 {
+		why = why[:end]
+	}
+	if failure := gemini.Classify(0, why); announced && failure.Reason != plugin.Unknown {
+		return failure
+	}
+	return &plugin.Failure{Reason: plugin.ServerError, Message: "the model's response was empty or broke off"}
 }
 
 func (a geminiAgent) failure(refusal *sdk.RequestError) *plugin.Failure {

@@ -97,18 +97,15 @@ func (t *turn) chunk(u update, text string) {
 		t.host.Emit(plugin.Event{Kind: plugin.TextDelta, Text: text})
 		return
 	}
-	switch t.agent.thought(u, text) {
-	case restart:
+	if failure := t.agent.retry(u, text); failure != nil {
 		t.thought.Reset()
-		t.broken = &plugin.Failure{Reason: plugin.ServerError, Message: "the model's response was empty or broke off"}
-		t.host.Emit(plugin.Event{Kind: plugin.Retrying, Failure: t.broken})
-		t.inStep = false
-	case reasoning:
-		t.startStep()
-		t.thought.WriteString(text)
-		t.host.Emit(plugin.Event{Kind: plugin.ThinkingDelta, Text: text})
-	case chatter:
+		t.broken, t.inStep = failure, false
+		t.host.Emit(plugin.Event{Kind: plugin.Retrying, Failure: failure})
+		return
 	}
+	t.startStep()
+	t.thought.WriteString(text)
+	t.host.Emit(plugin.Event{Kind: plugin.ThinkingDelta, Text: text})
 }
 
 func (t *turn) endThought() {

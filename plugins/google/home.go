@@ -52,6 +52,8 @@ func launchSettings(launch *plugin.Launch, live bool, offered []string) object {
 		"general": general, "tools": tools, "context": context,
 		"advanced":     object{"ignoreLocalEnv": true},
 		"experimental": object{"enableAgents": unrestricted},
+		// It takes repetitive text for a loop, and joins a second answer to the first.
+		"model":        object{"disableLoopDetection": true},
 		"hooksConfig":  object{"enabled": false},
 		"skills":       object{"enabled": false},
 		"ui":           object{"showCompatibilityWarnings": false, "showHomeDirectoryWarning": false},
@@ -83,31 +85,40 @@ func makeHome(launch *plugin.Launch, owner owner, sessions string, settings obje
 	if err := writeSettings(launch, settings); err != nil {
 		return err
 	}
-	config := filepath.Join(launch.TempDir, configFolder)
-	if err := os.Symlink(sessions, filepath.Join(config, "tmp")); err != nil {
+	if err := os.Symlink(sessions, filepath.Join(launch.TempDir, configFolder, "tmp")); err != nil {
 		return err
 	}
-	for _, name := range []string{
-		".gemini/oauth_creds.json", ".gemini/gemini-credentials.json", ".gemini/google_accounts.json",
-		".gemini/installation_id", ".gemini/.env", ".env",
-	} {
-		if target := filepath.Join(owner.home, name); exists(target) {
-			if err := os.Symlink(target, filepath.Join(launch.TempDir, homeFolder, name)); err != nil {
-				return err
-			}
-		}
-	}
-	// With this file in place the CLI takes only its own keys from the owner's .env.
-	if !exists(filepath.Join(config, ".env")) {
-		if _, err := launch.WriteFile(filepath.Join(configFolder, ".env"), nil); err != nil {
-			return err
-		}
+	if err := linkLogin(launch, owner); err != nil {
+		return err
 	}
 	if owner.method(launch.Env) == withKey && launch.Env["GEMINI_API_KEY"] == "" {
 		// If it finds no stored key either, the CLI would look for a cloud machine's identity.
 		launch.Env["METADATA_SERVER_DETECTION"] = "none"
 	}
 	launch.Env[homeVariable] = filepath.Join(launch.TempDir, homeFolder)
+	return nil
+}
+
+func linkLogin(launch *plugin.Launch, owner owner) error {
+	// From a home's .env the CLI takes its keys before it looks at the workspace.
+	links := map[string]string{".env": filepath.Join(owner.home, ".env")}
+	if exists(owner.file(".env")) {
+		links[".env"] = owner.file(".env")
+	} else if _, err := launch.WriteFile(filepath.Join(configFolder, ".env"), nil); err != nil {
+		// The empty file keeps it from coming back for the rest of ~/.env.
+		return err
+	}
+	for _, name := range []string{"oauth_creds.json", "gemini-credentials.json", "google_accounts.json", "installation_id", ".env"} {
+		links[filepath.Join(".gemini", name)] = owner.file(name)
+	}
+	for name, target := range links {
+		if !exists(target) {
+			continue
+		}
+		if err := os.Symlink(target, filepath.Join(launch.TempDir, homeFolder, name)); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
