@@ -149,7 +149,7 @@ func newCLIBackend(id string, cfg *config.Config, r *registry) (*backend, error)
 		id: id, cli: cli, settings: cfg.Providers[id], keyVariables: r.providers[spec.Provider].KeyVariables,
 		contextWindow: spec.ContextWindow, unusable: override.Unusable,
 	}
-	b.hidden = append([]string{"PINCH_GATEWAY_TOKEN", "OPENCLAW_GATEWAY_TOKEN", "OPENCLAW_GATEWAY_PASSWORD"}, cfg.SecretVariables...)
+	b.hidden = append(gatewayTokenVariables(), cfg.SecretVariables...)
 	for _, provider := range r.providers {
 		b.hidden = append(b.hidden, provider.KeyVariables...)
 	}

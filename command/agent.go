@@ -129,12 +129,10 @@ func (a *app) agent(cmd *cobra.Command, f *agentFlags) error {
 		}
 		turn.Message = "(the message)"
 	}
-	return a.withEngine(func(engine *pinch.Engine) error {
-		if f.dryRun {
-			return a.dryRun(ctx, engine, turn)
-		}
-		return a.runTurn(ctx, engine, turn)
-	})
+	if f.dryRun {
+		return a.withEngine(func(engine *pinch.Engine) error { return a.dryRun(ctx, engine, turn) })
+	}
+	return a.withRunner(f.local, a.engineOptions(), func(r runner) error { return a.runTurn(ctx, r, turn) })
 }
 
 // readText reads a file that the user named, which may be a pipe, or stdin for "-".

@@ -81,6 +81,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.agentCommand(),
 		a.approvalsCommand(),
 		a.configCommand(),
+		a.gatewayCommand(),
 		a.versionCommand(),
 	)
 	root.Long = `pinch runs Claude Code, Gemini CLI, Codex or any other AI CLI as a model backend,
@@ -168,11 +169,13 @@ func (a *app) withEngine(use func(*pinch.Engine) error) error {
 	if err != nil {
 		return err
 	}
-	defer func() {
-		// The work is done or has its own error, so this does not change the status.
-		if err := engine.Close(); err != nil {
-			a.notice("while closing: " + err.Error())
-		}
-	}()
+	defer a.closeEngine(engine)
 	return use(engine)
+}
+
+// closeEngine does not change the status: the work is done, or has its own error.
+func (a *app) closeEngine(engine *pinch.Engine) {
+	if err := engine.Close(); err != nil {
+		a.notice("while closing: " + err.Error())
+	}
 }

@@ -1,0 +1,210 @@
+package gatewayapi
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"example.com/pinch"
+	"example.com/pinch/plugin"
+)
+
+const (
+	dialTime = 2 * time.Second
+	// headerTime finds out a gateway that is suspended. One that runs sends its
+	// status before it starts the turn.
+	headerTime = 30 * time.Second
+)
+
+// A DeclinedError says that the gateway has certainly not acted on a request.
+// After any other error, a turn may have run.
+type DeclinedError struct {
+	Reason string
+}
+
+func (e *DeclinedError) Error() string { return e.Reason }
+
+// A Client talks to the gateway of one state folder. It keeps no connection
+// between calls, and is safe for concurrent use.
+type Client struct {
+	Record
+	// Caller is sent with each turn, if it is set.
+	Caller *Caller
+
+	stateDir  string
+	transport *http.Transport
+}
+
+// Find returns a client for the running gateway, or [ErrNotRunning].
+func Find(stateDir string) (*Client, error) {
+	record, err := ReadRecord(stateDir)
+	if err != nil {
+		return nil, err
+	}
+	c := &Client{Record: record, stateDir: stateDir}
+	// A transport of our own uses no proxy, follows no redirect and repeats no request.
+	c.transport = &http.Transport{DialContext: c.dial, DisableKeepAlives: true, DisableCompression: true, ResponseHeaderTimeout: headerTime}
+	return c, nil
+}
+
+// dial reads the record again once it is connected: if the gateway holds it
+// still, it held the port when the connection was made.
+func (c *Client) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := (&net.Dialer{Timeout: dialTime}).DialContext(ctx, network, address)
+	if err != nil {
+		return nil, &DeclinedError{"the gateway cannot be reached: " + err.Error()}
+	}
+	if now, err := ReadRecord(c.stateDir); err != nil || now != c.Record {
+		conn.Close()
+		return nil, &DeclinedError{"the gateway has stopped"}
+	}
+	return conn, nil
+}
+
+// open posts a value, or with nil gets. It returns the body of a 200.
+func (c *Client) open(ctx context.Context, path string, value any) (body io.ReadCloser, err error) {
+	method, data := http.MethodGet, []byte(nil)
+	if value != nil {
+		method = http.MethodPost
+		if data, err = plugin.EncodeJSON(value); err != nil {
+			return nil, err
+		} else if len(data) > MaxBodyBytes {
+			return nil, &DeclinedError{"the request is past the gateway's limit of 32 MiB"}
+		}
+	}
+	request, err := http.NewRequestWithContext(ctx, method, c.URL+"/pinch/v1/"+path, bytes.NewReader(data))
+	if err != nil {
+		return nil, &DeclinedError{err.Error()}
+	}
+	request.Header.Set("Authorization", "Bearer "+c.Key)
+	request.Header.Set("Content-Type", "application/json")
+	response, err := c.transport.RoundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode == http.StatusOK {
+		return response.Body, nil
+	}
+	defer response.Body.Close()
+	var refusal Line
+	if json.UnmarshalRead(response.Body, &refusal) != nil || refusal.Error == nil {
+		return nil, &DeclinedError{"the gateway answered " + response.Status}
+	}
+	return nil, &DeclinedError{refusal.Error.Message}
+}
+
+func (c *Client) call(ctx context.Context, path string, value, into any) error {
+	body, err := c.open(ctx, path, value)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	return json.UnmarshalRead(body, into, jsontext.AllowInvalidUTF8(true))
+}
+
+// Status describes the gateway, and the chain of its default agent.
+func (c *Client) Status(ctx context.Context) (status Status, err error) {
+	err = c.call(ctx, "status", nil, &status)
+	return status, err
+}
+
+// Match returns a [*DeclinedError] if the gateway would decline the Caller's turns.
+func (c *Client) Match(ctx context.Context) error {
+	return c.call(ctx, "match", c.Caller, &struct{}{})
+}
+
+// Run is [pinch.Engine.Run] in the gateway, for an agent's turn of one message.
+func (c *Client) Run(ctx context.Context, turn pinch.Turn) (*pinch.Result, error) {
+	request, err := c.encode(turn)
+	if err != nil {
+		return nil, err
+	}
+	body, err := c.open(ctx, "turn", request)
+	if _, declined := errors.AsType[*DeclinedError](err); declined {
+		return nil, err
+	} else if err != nil {
+		return nil, lost(ctx, err)
+	}
+	defer body.Close()
+	asking := asking{client: c, approve: turn.Approve, withdraw: map[string]context.CancelFunc{}}
+	defer asking.end()
+	for decoder := jsontext.NewDecoder(body, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true)); ; {
+		var line Line
+		switch err := json.UnmarshalDecode(decoder, &line); {
+		case err != nil:
+			return nil, lost(ctx, err)
+		case line.Error != nil:
+			return line.Result, line.Error
+		case line.Result != nil:
+			return line.Result, nil
+		case line.Event != nil && turn.OnEvent != nil:
+			turn.OnEvent(*line.Event)
+		case line.Question != nil && turn.Approve != nil:
+			asking.ask(ctx, *line.Question)
+		case asking.withdraw[line.Settled] != nil:
+			asking.withdraw[line.Settled]()
+		}
+	}
+}
+
+// encode declines a turn that would not arrive as it is.
+func (c *Client) encode(turn pinch.Turn) (*Turn, error) {
+	texts := append([]string{turn.Agent, turn.SessionKey, turn.Message, turn.Model, turn.AuthProfile, turn.Account}, turn.Fallbacks...)
+	if slices.ContainsFunc(texts, func(text string) bool { return !utf8.ValidString(text) }) {
+		return nil, &DeclinedError{"the turn holds text that is not UTF-8"}
+	}
+	if turn.Plain || turn.NoReset || turn.HideThinking || len(turn.Messages)+len(turn.System)+len(turn.Tools) > 0 || !reflect.ValueOf(turn.Params).IsZero() {
+		return nil, &DeclinedError{"such a turn is for the model endpoints under /v1/"}
+	}
+	return &Turn{
+		Agent: turn.Agent, SessionKey: turn.SessionKey, Message: turn.Message, Images: turn.Images,
+		Model: turn.Model, Fallbacks: turn.Fallbacks, Thinking: turn.Thinking, AuthProfile: turn.AuthProfile,
+		// Less than a millisecond must not become zero, which means the default.
+		TimeoutMs: cmp.Or(turn.Timeout.Milliseconds(), int64(cmp.Compare(turn.Timeout, 0))),
+		Account:   turn.Account, Channel: turn.Channel, CanAsk: turn.Approve != nil, Caller: c.Caller,
+	}, nil
+}
+
+func lost(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return fmt.Errorf("lost the gateway before the turn's end (%w)\nhint: the turn may have run, so it was not sent again; see pinch sessions show", err)
+}
+
+// asking puts one turn's questions to a person, while its events go on.
+type asking struct {
+	client   *Client
+	approve  func(context.Context, pinch.Approval) bool
+	withdraw map[string]context.CancelFunc
+	open     sync.WaitGroup
+}
+
+func (a *asking) ask(ctx context.Context, question Question) {
+	ctx, a.withdraw[question.ID] = context.WithCancel(ctx)
+	a.open.Go(func() {
+		answer := Answer{Allow: a.approve(ctx, question.Approval)}
+		// An answer that does not arrive is silence, which denies.
+		_ = a.client.call(ctx, "approvals/"+question.ID, answer, &struct{}{})
+	})
+}
+
+func (a *asking) end() {
+	for _, withdraw := range a.withdraw {
+		withdraw()
+	}
+	a.open.Wait()
+}
