@@ -1,0 +1,116 @@
+package pinch_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"example.com/pinch"
+	"example.com/pinch/modeltest"
+)
+
+func summarising(request *modeltest.Request) modeltest.Reply {
+	if strings.Contains(request.System, "You write the summary") {
+		return modeltest.Text("THE-SUMMARY")
+	}
+	return modeltest.Text("fine")
+}
+
+func (w *world) talk(turns, size int, model string) {
+	for i := range turns {
+		w.ask(fmt.Sprintf("turn-%d %s", i, strings.Repeat("x", size)), model)
+	}
+}
+
+func TestNearTheWindowOldTurnsAreSummarised(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.set("models.providers.api.contextWindow", 4000)
+	w.api.Handle(summarising)
+	w.talk(6, 1800, api)
+	seen(t, w.api, 1, "turn-0 ")
+
+	result := w.ask("turn-6 "+strings.Repeat("x", 1800), api)
+	equal(t, "context", contextOf(result), pinch.Context{How: "replayed", Summary: true})
+	seen(t, w.api, 1, "THE-SUMMARY", "turn-5 ", "turn-6 ")
+	seen(t, w.api, 0, "turn-0 ")
+	transcript, err := w.engine().Transcript("", "main", 0)
+	w.must(err)
+	equal(t, "messages kept", len(transcript.Entries), 14)
+}
+
+func TestACLIThatDoesNotOwnCompactionIsReseededFromTheSummary(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.set("agents.defaults.cliBackends.claude-cli.ownsNativeCompaction", false)
+	w.set("agents.defaults.cliBackends.claude-cli.reseedFromRawTranscriptWhenUncompacted", false)
+	w.chain(claude)
+	w.claude.Handle(summarising)
+	w.talk(4, 1, claude)
+	contains(t, w.ask("/compact keep the names").Text, "Summarised the first 4 messages")
+	seen(t, w.claude, 1, "turn-0 ", "keep the names")
+
+	equal(t, "context", contextOf(w.ask("next")), pinch.Context{How: "reseeded", Reason: "compacted", Summary: true})
+	seen(t, w.claude, 1, "THE-SUMMARY", "turn-2 ", "turn-3 ")
+	seen(t, w.claude, 0, "turn-1 ")
+}
+
+func TestACLIThatOwnsCompactionIsLeftAlone(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.chain(claude)
+	w.talk(3, 1, claude)
+	contains(t, w.ask("/compact").Text, "nothing was changed")
+	equal(t, "context", contextOf(w.ask("next")), pinch.Context{How: "resumed"})
+	equal(t, "requests", w.claude.Count(), 4)
+}
+
+func TestAFailedSummaryLosesNothing(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.chain(api)
+	w.talk(4, 1, api)
+	for _, reply := range []modeltest.Reply{modeltest.Status(400), {Chunks: []string{"cut sho"}, Length: true}} {
+		w.api.Enqueue(reply)
+		if _, err := w.run(turnOf("/compact")); err == nil {
+			t.Error("/compact succeeded")
+		}
+		w.ask("next")
+		seen(t, w.api, 1, "turn-0 ")
+	}
+}
+
+func TestAnOverflowCompactsOnceAndThenAdvances(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.api.Handle(summarising)
+	w.talk(4, 1, api)
+	w.api.Enqueue(modeltest.Overflow())
+	equal(t, "after one compaction", w.ask("next", api, claude).Ref(), api)
+	seen(t, w.api, 1, "THE-SUMMARY")
+
+	w.api.Enqueue(modeltest.Overflow(), modeltest.Text("THE-SUMMARY"), modeltest.Overflow())
+	equal(t, "if it still overflows", w.ask("more", api, claude).Ref(), claude)
+}
+
+func TestAFailedClaudesOwnTurnsReachTheFallback(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	id := w.ask("turn-one", claude).CLISessionID
+	w.stop()
+	// The owner has gone on with the session in Claude Code itself.
+	path := filepath.Join(".claude", "projects", "fake", id+".jsonl")
+	rows := w.read(path)
+	last := rows[strings.LastIndex(rows, `"uuid":"`)+8:][:36]
+	w.must(os.WriteFile(filepath.Join(w.home, path), []byte(rows+
+		`{"parentUuid":"`+last+`","uuid":"u","type":"user","timestamp":"2020-01-01T00:00:00Z","message":{"role":"user","content":"said-outside"}}`+"\n"), 0o600))
+
+	w.ask("turn-two", api)
+	w.claude.Enqueue(modeltest.Status(429))
+	equal(t, "context", contextOf(w.ask("turn-three", claude, api)).How, "prelude")
+	seen(t, w.api, 1, "turn-one", "said-outside", "turn-two", "turn-three")
+	equal(t, "while it cools", contextOf(w.ask("turn-four", claude, api)).How, "prelude")
+	seen(t, w.api, 1, "turn-one", "said-outside", "turn-two", "turn-three", "turn-four")
+}
