@@ -21,12 +21,13 @@ type BackendInfo struct {
 	Hint    string `json:"hint,omitzero"`
 	// KeyVariables may hold the provider's key.
 	KeyVariables []string `json:"keyVariables,omitzero"`
+	// DefaultModel is a CLI's for a bare backend id, or the one that a provider suggests.
+	DefaultModel string `json:"defaultModel,omitzero"`
 
 	// The rest is for CLIs.
 	Program string `json:"program,omitzero"`
 	// Provider is the API provider whose models it serves.
-	Provider     string `json:"provider,omitzero"`
-	DefaultModel string `json:"defaultModel,omitzero"`
+	Provider string `json:"provider,omitzero"`
 	// Preference is 1 for pinch's first choice, and zero if it is never picked unasked.
 	Preference int `json:"preference,omitzero"`
 	// EnforcesPolicy is false for a CLI that runs with its own permissions.
@@ -57,6 +58,7 @@ func (e *Engine) Backends(ctx context.Context) ([]BackendInfo, error) {
 		reached := s.reach(ctx, db, c)
 		c.access = func() *access { return reached }
 		info := BackendInfo{ID: id, Kind: "api", Ready: reached.failure == nil, KeyVariables: b.keyVariables}
+		info.DefaultModel = e.registry.providers[id].SuggestedModel
 		if !info.Ready {
 			failure := explain(c, reached.failure)
 			info.Problem, info.Hint = failure.Message, failure.Hint

@@ -15,7 +15,9 @@ type ModelInfo struct {
 	// Role is "primary", "fallback", or empty for a model outside the chain.
 	Role string `json:"role,omitzero"`
 	// Kind is "cli" or "api".
-	Kind    string `json:"kind"`
+	Kind string `json:"kind"`
+	// Backend is the CLI backend or the provider that serves it.
+	Backend string `json:"backend"`
 	Profile string `json:"profile,omitzero"`
 	// ContextTokens is zero if unknown.
 	ContextTokens int `json:"contextTokens,omitzero"`
@@ -79,7 +81,7 @@ func roleAt(position int) string {
 
 func describe(c *candidate, role string) ModelInfo {
 	access := c.access()
-	info := ModelInfo{Ref: c.String(), Alias: c.entry.Alias, Role: role, Kind: "api", Profile: c.profile, ContextTokens: c.window, Program: access.program}
+	info := ModelInfo{Ref: c.String(), Alias: c.entry.Alias, Role: role, Kind: "api", Backend: c.provider, Profile: c.profile, ContextTokens: c.window, Program: access.program}
 	if c.isCLI() {
 		info.Kind = "cli"
 	}

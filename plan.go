@@ -112,22 +112,28 @@ func (a *attempt) preview(step *PlanStep) error {
 // Warm starts spares, in the background, for the first CLI of the default
 // agent's chain: one for its own turns, and one for plain calls.
 func (e *Engine) Warm() {
+	e.WarmFor(Turn{})
+	e.WarmFor(Turn{Plain: true})
+}
+
+// WarmFor starts a spare, in the background, for the first CLI that a turn like
+// this one would use. The turn needs no message.
+func (e *Engine) WarmFor(turn Turn) {
 	if !e.options.KeepAlive {
 		return
 	}
-	for _, plain := range []bool{false, true} {
-		r, end, err := e.begin(context.Background(), Turn{Message: "unsent", Plain: plain})
-		if err != nil {
-			return
-		}
-		r.conversation = r.newConversation()
-		untrack := e.track(r)
-		go func() {
-			defer end()
-			defer untrack()
-			r.warm()
-		}()
+	turn.Message, turn.Messages = "unsent", nil
+	r, end, err := e.begin(context.Background(), turn)
+	if err != nil {
+		return
 	}
+	r.conversation = r.newConversation()
+	untrack := e.track(r)
+	go func() {
+		defer end()
+		defer untrack()
+		r.warm()
+	}()
 }
 
 func (r *run) warm() {

@@ -46,11 +46,8 @@ func (f *turnFlags) addTo(cmd *cobra.Command) {
 func (f *turnFlags) build(cmd *cobra.Command) (pinch.Turn, error) {
 	turn := f.turn
 	turn.Channel, turn.Thinking = "cli", plugin.ThinkingLevel(strings.ToLower(f.thinking))
-	// An unset shell variable must not send a message to another conversation or model.
-	for _, name := range []string{"agent", "session-key", "model", "auth-profile"} {
-		if flag := cmd.Flags().Lookup(name); flag.Changed && strings.TrimSpace(flag.Value.String()) == "" {
-			return turn, usagef("--%s is empty; give it a value, or leave it out", name)
-		}
+	if err := refuseEmpty(cmd, nil, "agent", "session-key", "model", "auth-profile"); err != nil {
+		return turn, err
 	}
 	switch {
 	case math.IsNaN(f.timeout) || f.timeout < 0:

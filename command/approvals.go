@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -112,16 +111,11 @@ func (c *approvals) list(cmd *cobra.Command, _ []string) error {
 		c.notice("the allowlist is empty\nhint: pinch approvals add PATTERN")
 		return nil
 	}
-	var out strings.Builder
-	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "AGENT\tPATTERN\tARGUMENTS\tFILE")
+	var rows [][]string
 	for _, row := range all {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", row.Agent, row.Pattern, cmp.Or(row.ArgPattern, "(any)"), row.File)
+		rows = append(rows, []string{row.Agent, row.Pattern, cmp.Or(row.ArgPattern, "(any)"), row.File})
 	}
-	if err := table.Flush(); err != nil {
-		return err
-	}
-	return c.print(out.String())
+	return c.printTable("AGENT\tPATTERN\tARGUMENTS\tFILE", rows)
 }
 
 func (c *approvals) add(cmd *cobra.Command, args []string) error {

@@ -48,6 +48,9 @@ func Run(ctx context.Context, process Process, plugins ...plugin.Plugin) int {
 	a := &app{Process: process, plugins: plugins}
 	a.output = newOutput(process.Stdout, process.Stderr, a.getenv)
 	root := a.rootCommand()
+	if len(process.Args) > 0 && strings.HasPrefix(process.Args[0], cobra.ShellCompRequestCmd) {
+		a.addCompletions(root)
+	}
 	// Cobra reads os.Args in place of nil.
 	root.SetArgs(append([]string{}, process.Args...))
 	cmd, err := root.ExecuteContextC(ctx)
@@ -71,6 +74,8 @@ type app struct {
 	configPath string
 	verbose    bool
 	json       bool
+	// keepAlive is for a command that runs many turns.
+	keepAlive bool
 	// started says that the command line was accepted, so that any later error
 	// is not one of usage.
 	started bool
@@ -80,8 +85,14 @@ func (a *app) rootCommand() *cobra.Command {
 	root := group("pinch", "Use the AI CLIs that you already have as model backends",
 		a.agentCommand(),
 		a.approvalsCommand(),
+		a.chatCommand(),
 		a.configCommand(),
+		a.doctorCommand(),
 		a.gatewayCommand(),
+		a.initCommand(),
+		a.modelsCommand(),
+		a.sessionsCommand(),
+		a.usageCommand(),
 		a.versionCommand(),
 	)
 	root.Long = `pinch runs Claude Code, Gemini CLI, Codex or any other AI CLI as a model backend,
@@ -152,7 +163,7 @@ func (a *app) source() config.Source {
 }
 
 func (a *app) engineOptions() pinch.Options {
-	options := pinch.Options{Plugins: a.plugins, Logger: slog.New(slog.DiscardHandler)}
+	options := pinch.Options{Plugins: a.plugins, KeepAlive: a.keepAlive, Logger: slog.New(slog.DiscardHandler)}
 	if a.verbose {
 		options.Logger = slog.New(slog.NewTextHandler(logWriter{a.output}, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -40,7 +41,8 @@ func cancelOnSignal(parent context.Context) (ctx context.Context, stop func()) {
 	// long, another is a person who will not wait.
 	const patience = 2 * time.Second
 
-	ctx, cancel := context.WithCancelCause(parent)
+	diverted := new(diversion)
+	ctx, cancel := context.WithCancelCause(context.WithValue(parent, diversionKey{}, diverted))
 	signals, pipes, done := make(chan os.Signal, 1), make(chan os.Signal, 1), make(chan struct{})
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
 	// nohup ignores hang-ups, and means it.
@@ -52,10 +54,17 @@ func cancelOnSignal(parent context.Context) (ctx context.Context, stop func()) {
 	var watcher sync.WaitGroup
 	watcher.Go(func() {
 		defer signal.Stop(signals)
-		select {
-		case received := <-signals:
-			cancel(signalError{received.(syscall.Signal)})
-		case <-done:
+		for ctx.Err() == nil {
+			select {
+			case received := <-signals:
+				if handle := diverted.Load(); handle != nil && received == syscall.SIGINT {
+					(*handle)()
+				} else {
+					cancel(signalError{received.(syscall.Signal)})
+				}
+			case <-done:
+				return
+			}
 		}
 		select {
 		case <-time.After(patience):
@@ -68,6 +77,21 @@ func cancelOnSignal(parent context.Context) (ctx context.Context, stop func()) {
 		signal.Stop(pipes)
 		cancel(nil)
 	}
+}
+
+// A diversion holds what Ctrl-C does in place of ending the command.
+type diversion struct{ atomic.Pointer[func()] }
+
+type diversionKey struct{}
+
+// divertInterrupt has Ctrl-C call handle until restore is called.
+func divertInterrupt(ctx context.Context, handle func()) (restore func()) {
+	diverted, ok := ctx.Value(diversionKey{}).(*diversion)
+	if !ok {
+		return func() {}
+	}
+	diverted.Store(&handle)
+	return func() { diverted.Store(nil) }
 }
 
 // A failure is what --json prints in place of a result.

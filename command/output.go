@@ -28,6 +28,9 @@ import (
 
 const (
 	red       = "31"
+	green     = "32"
+	yellow    = "33"
+	bold      = "1"
 	dim       = "2"
 	eraseLine = "\r\x1b[K"
 )
@@ -62,11 +65,24 @@ func isTerminal(stream any) bool {
 
 // print writes a result, or a piece of one.
 func (o *output) print(text string) error {
-	o.mu.Lock()
-	defer o.mu.Unlock()
 	if o.stdoutIsTerminal {
 		text = harmless(text)
 	}
+	return o.printStyled(text)
+}
+
+// styled colours a piece of a result, if that goes to a terminal.
+func (o *output) styled(colour, text string) string {
+	if !o.stdoutIsTerminal {
+		return text
+	}
+	return o.paint(colour, text)
+}
+
+// printStyled writes a result whose only escape sequences are those of styled.
+func (o *output) printStyled(text string) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
 	if text == "" || o.stdoutErr != nil {
 		return o.stdoutErr
 	}

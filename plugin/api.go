@@ -21,6 +21,8 @@ type Provider struct {
 	// KeyVariables are the environment variables that may hold its key, in
 	// order. They are kept from the CLIs of other providers.
 	KeyVariables []string
+	// SuggestedModel is what `pinch init` proposes. Without it, init proposes none.
+	SuggestedModel string
 	// ContextWindow returns a model's window in tokens, or zero. Optional.
 	ContextWindow func(model string) int
 }

@@ -45,6 +45,11 @@ func ReadFrom(r io.Reader, name string, limit int64) (string, error) {
 	return Decode(data)
 }
 
+// NewReader is [Decode] for a stream.
+func NewReader(r io.Reader) io.Reader {
+	return transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
+}
+
 // Decode returns UTF-8 text, or text in the encoding that its byte order mark names.
 func Decode(data []byte) (string, error) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)

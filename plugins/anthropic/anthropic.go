@@ -20,7 +20,7 @@ func Plugin(r plugin.Registry) {
 	r.RegisterAPI(wire.API, wire.Stream)
 	r.RegisterProvider(plugin.Provider{
 		ID: "anthropic", API: wire.API, BaseURL: "https://api.anthropic.com",
-		KeyVariables: []string{"ANTHROPIC_API_KEY"}, ContextWindow: contextWindow,
+		KeyVariables: []string{"ANTHROPIC_API_KEY"}, SuggestedModel: "claude-sonnet-4-6", ContextWindow: contextWindow,
 	})
 	r.RegisterDialect(dialectName, readOnce)
 	r.RegisterLiveProtocol(protocolName, openSession)

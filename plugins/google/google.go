@@ -25,7 +25,7 @@ func Plugin(registry plugin.Registry) {
 	registry.RegisterAPI(gemini.Name, gemini.Stream)
 	registry.RegisterProvider(plugin.Provider{
 		ID: "google", API: gemini.Name, BaseURL: "https://generativelanguage.googleapis.com/v1beta",
-		KeyVariables: []string{"GEMINI_API_KEY", "GOOGLE_API_KEY"}, ContextWindow: gemini.ContextWindow,
+		KeyVariables: []string{"GEMINI_API_KEY", "GOOGLE_API_KEY"}, SuggestedModel: "gemini-flash-latest", ContextWindow: gemini.ContextWindow,
 	})
 	registry.RegisterDialect(dialectName, readStream)
 	registry.RegisterMCPMode(mcpModeName, addBridge)

@@ -18,11 +18,12 @@ func Plugin(registry plugin.Registry) {
 	registry.RegisterAPI(openairesponses.API, openairesponses.Stream)
 	registry.RegisterAPI("ollama", openaichat.StreamOllama)
 	registry.RegisterProvider(plugin.Provider{
-		ID:            "openai",
-		API:           openairesponses.API,
-		BaseURL:       "https://api.openai.com/v1",
-		KeyVariables:  []string{"OPENAI_API_KEY"},
-		ContextWindow: inputWindow,
+		ID:             "openai",
+		API:            openairesponses.API,
+		BaseURL:        "https://api.openai.com/v1",
+		KeyVariables:   []string{"OPENAI_API_KEY"},
+		SuggestedModel: "gpt-5.5",
+		ContextWindow:  inputWindow,
 	})
 	registerCodex(registry)
 }
