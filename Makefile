@@ -13,7 +13,9 @@ build:
 test:
 	go test ./...
 
-lint:
+lint: programs
+	e2e/node_modules/.bin/tsc -p e2e
+	e2e/node_modules/.bin/oxlint --deny-warnings -D correctness -D suspicious e2e/clients gateway
 	go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0 run ./...
 
 e2e: build programs
