@@ -49,6 +49,9 @@ const (
 	WebFetchTool  ToolKind = "web_fetch"
 	WebSearchTool ToolKind = "web_search"
 	OtherTool     ToolKind = "other"
+	// MCPTool is a tool, named server__tool, of a server that the backend's own
+	// args give to the CLI. Like a bridge tool, it need only pass the filters.
+	MCPTool ToolKind = "mcp"
 )
 
 // A ToolUse is a CLI's request to run one of its own tools.

@@ -117,11 +117,17 @@ func (p *Policy) Fingerprint() string {
 
 // Judge decides on one of a CLI's own tools. Env is the CLI's environment.
 func (p *Policy) Judge(use plugin.ToolUse, env plugin.Env) Decision {
+	if use.Kind == plugin.MCPTool {
+		if p.Offers(use.Name) {
+			return Decision{Action: Allow}
+		}
+		return filteredOut(use)
+	}
 	if p.security == plugin.Deny {
 		return Decision{Deny, `the exec policy is "deny" (tools.exec.security, exec-approvals.json)`}
 	}
 	if !p.passes(nativeNames(use)) {
-		return Decision{Deny, fmt.Sprintf("the tool %q is turned off by tools.allow, tools.deny or tools.profile", cmp.Or(use.Name, string(use.Kind)))}
+		return filteredOut(use)
 	}
 	if p.security == plugin.Full && p.ask != plugin.AskAlways {
 		return Decision{Action: Allow}
@@ -136,6 +142,10 @@ func (p *Policy) Judge(use plugin.ToolUse, env plugin.Env) Decision {
 		return Decision{Deny, miss.Error()}
 	}
 	return Decision{Ask, miss.Error()}
+}
+
+func filteredOut(use plugin.ToolUse) Decision {
+	return Decision{Deny, fmt.Sprintf("the tool %q is turned off by tools.allow, tools.deny or tools.profile", cmp.Or(use.Name, string(use.Kind)))}
 }
 
 // miss returns why the allowlist does not cover a use, or nil.

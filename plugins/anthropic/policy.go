@@ -61,7 +61,7 @@ func applyPolicy(launch *plugin.Launch) error {
 }
 
 // permit answers can_use_tool.
-func permit(host plugin.Host, name string, rawInput jsontext.Value) plugin.Verdict {
+func permit(host plugin.Host, bridgePrefix, name string, rawInput jsontext.Value) plugin.Verdict {
 	var input struct {
 		Command  string `json:"command"`
 		FilePath string `json:"file_path"`
@@ -71,9 +71,12 @@ func permit(host plugin.Host, name string, rawInput jsontext.Value) plugin.Verdi
 		Skill    string `json:"skill"`
 		Args     string `json:"args"`
 	}
-	// Under the strict MCP config, every such tool is one that pinch's config named.
-	if strings.HasPrefix(name, "mcp__") {
+	if bridgePrefix != "" && strings.HasPrefix(name, bridgePrefix) {
 		return plugin.Verdict{Allowed: true}
+	}
+	// Under the strict MCP config, any other server is one that the args named.
+	if tool, isMCP := strings.CutPrefix(name, "mcp__"); isMCP {
+		return host.Permit(plugin.ToolUse{Name: tool, Kind: plugin.MCPTool})
 	}
 	use := plugin.ToolUse{Name: name, Kind: plugin.OtherTool, Detail: string(rawInput)}
 	if plugin.DecodeJSON(rawInput, &input) != nil {

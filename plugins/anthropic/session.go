@@ -66,7 +66,7 @@ func (t *turnReader) answerControl(e *event) {
 	response := map[string]any{"subtype": "error", "request_id": e.RequestID, "error": "not supported"}
 	if e.Request.Subtype == "can_use_tool" {
 		decision := map[string]any{"behavior": "allow", "updatedInput": e.Request.Input}
-		if verdict := permit(t.host, e.Request.ToolName, e.Request.Input); !verdict.Allowed {
+		if verdict := permit(t.host, t.toolPrefix, e.Request.ToolName, e.Request.Input); !verdict.Allowed {
 			decision = map[string]any{"behavior": "deny", "message": verdict.Why}
 		}
 		response = map[string]any{"subtype": "success", "request_id": e.RequestID, "response": decision}
