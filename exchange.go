@@ -97,7 +97,14 @@ func (w *worker) begin(a *attempt, prompt plugin.Prompt, deadlines clirun.Deadli
 	}
 	revoke := func() {}
 	if w.pass != nil {
-		revoke = w.pass.Grant(x.call)
+		shape := a.candidate.backend.cli.ShapeResult
+		revoke = w.pass.Grant(func(ctx context.Context, name string, args jsontext.Value) plugin.ToolResult {
+			result := x.call(ctx, name, args)
+			if shape != nil {
+				return shape(result)
+			}
+			return result
+		})
 	}
 	go func() {
 		defer close(x.done)

@@ -40,6 +40,8 @@ type CLIBackend struct {
 	LoadsSkills bool
 	// ToolMeta is sent as the MCP _meta of each tool on the bridge.
 	ToolMeta map[string]any
+	// ShapeResult edits the copy of a tool's result that the CLI is sent.
+	ShapeResult func(ToolResult) ToolResult
 	// Escape keeps the CLI from reading commands or file references in a prompt.
 	// It is told whether a live protocol carries the text.
 	Escape func(prompt string, live bool) string

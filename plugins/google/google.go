@@ -54,6 +54,7 @@ func backend() plugin.CLIBackend {
 		Prepare:        prepare,
 		EnforcesPolicy: true,
 		Escape:         escape,
+		ShapeResult:    shapeResult,
 		RetrySign:      retrySign,
 		ContextWindow:  contextWindow,
 		Login:          login{},
