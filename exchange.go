@@ -18,6 +18,15 @@ import (
 // print it. By then the text before it has been read too. Some CLIs never do.
 const announceGrace = 250 * time.Millisecond
 
+// A call that is announced outside a step may have parallel ones just behind it,
+// so it waits until the CLI has been quiet for siblingGrace. If a step is open
+// by then it waits for longer, but not for ever: a CLI whose response broke off
+// says so only once the call has returned.
+const (
+	siblingGrace  = 100 * time.Millisecond
+	openStepGrace = 3 * time.Second
+)
+
 // An exchange is one turn as a CLI sees it. It spans several of ours when the
 // model calls the caller's tools: each call ends our turn, and the CLI waits,
 // parked, until the next one brings the result.
@@ -37,6 +46,8 @@ type exchange struct {
 	callers  map[string]bool
 	calls    []*callerCall
 	stepOpen bool
+	// loose is when a call was last announced since one came outside a step.
+	loose time.Time
 	// used counts the finished steps, and billed what earlier results reported.
 	used, billed plugin.Usage
 }
@@ -79,12 +90,14 @@ func (w *worker) converse(a *attempt, prompt plugin.Prompt, deadlines clirun.Dea
 			<-x.done
 			return plugin.Reply{}, context.Cause(a.ctx)
 		case <-x.changed:
-			grace.Reset(announceGrace)
 		case <-grace.C:
 		}
 		if calls, usage := x.park(); calls != nil {
 			w.parked, a.result.ToolCalls = x, calls
 			return plugin.Reply{Usage: usage}, nil
+		}
+		if x.hasUnreported() {
+			grace.Reset(siblingGrace / 2)
 		}
 	}
 }
@@ -137,6 +150,23 @@ func (x *exchange) wake() {
 	}
 }
 
+func (x *exchange) hasUnreported() bool {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return slices.ContainsFunc(x.calls, func(c *callerCall) bool { return !c.reported })
+}
+
+// settled reports whether the model's response has no more calls to come.
+func (x *exchange) settled() bool {
+	switch {
+	case x.loose.IsZero():
+		return !x.stepOpen
+	case x.stepOpen:
+		return time.Since(x.loose) >= openStepGrace
+	}
+	return time.Since(x.loose) >= siblingGrace
+}
+
 // park returns the calls that the CLI now waits for, if it does, and lets go of the attempt.
 func (x *exchange) park() (calls []plugin.ToolCall, usage plugin.Usage) {
 	x.mu.Lock()
@@ -144,9 +174,10 @@ func (x *exchange) park() (calls []plugin.ToolCall, usage plugin.Usage) {
 	waiting := slices.ContainsFunc(x.calls, func(c *callerCall) bool {
 		return !c.reported && !c.made.IsZero() && (c.announced || time.Since(c.made) >= announceGrace)
 	})
-	if !waiting || x.stepOpen {
+	if !waiting || !x.settled() {
 		return nil, usage
 	}
+	x.loose = time.Time{}
 	for _, c := range x.calls {
 		if !c.reported {
 			c.reported = true
@@ -262,13 +293,16 @@ func (x *exchange) Emit(event plugin.Event) {
 	case plugin.StepEnded:
 		x.stepOpen, x.used = false, x.used.Plus(event.Usage)
 	case plugin.Retrying:
-		x.stepOpen = false
+		x.stepOpen, x.loose = false, time.Time{}
 		x.dropUnmade(func(*callerCall) bool { return true })
 	case plugin.ToolFinished:
 		// The CLI itself refused the call, for its arguments perhaps.
 		x.dropUnmade(func(c *callerCall) bool { return c.cliID == event.Result.CallID })
 	case plugin.ToolCalled:
 		if x.callers[event.Call.Name] {
+			if !x.stepOpen || !x.loose.IsZero() {
+				x.loose = time.Now()
+			}
 			c := x.match(*event.Call, func(c *callerCall) bool { return !c.announced })
 			if c.announced, c.cliID = true, event.Call.ID; !c.reported && event.Call.ID != "" {
 				c.ID = event.Call.ID
