@@ -138,6 +138,8 @@ func (*tapeChild) Wait() plugin.Exit { return plugin.Exit{} }
 type codexHost struct {
 	allowed string
 	log     []string
+	// used adds up the ends of responses. They race with tool calls, so they are not in the log.
+	used plugin.Usage
 }
 
 func (h *codexHost) String() string { return strings.Join(h.log, " ") }
@@ -148,6 +150,11 @@ func (h *codexHost) Emit(event plugin.Event) {
 		plugin.TextDelta: event.Text, plugin.ThinkingDelta: "~" + event.Text,
 	}[event.Kind]
 	switch event.Kind {
+	case plugin.StepEnded:
+		if event.Usage.Total() > 0 {
+			h.used = h.used.Plus(event.Usage)
+			return
+		}
 	case plugin.ThinkingEnd:
 		entry = "thought:" + event.Thinking.Text
 	case plugin.ToolCalled:

@@ -88,6 +88,7 @@ func (s *codexSession) initialize() error {
 			// These repeat what the finished items say, and would use up the output limit.
 			"optOutNotificationMethods": []string{
 				"item/commandExecution/outputDelta", "item/fileChange/outputDelta", "turn/diff/updated",
+				"rawResponseItem/completed",
 			},
 		},
 	}, nil)

@@ -74,6 +74,8 @@ func codexThreadParams(launch *plugin.Launch, own *codexConfig, skills []string)
 		params["threadId"], params["excludeTurns"] = launch.SessionID, true
 		// Naming the provider also stops the last turn's effort from carrying over.
 		params["modelProvider"] = cmp.Or(own.Effective.ModelProvider, "openai")
+	} else {
+		params["experimentalRawEvents"] = true
 	}
 	return params
 }

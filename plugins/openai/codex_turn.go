@@ -21,6 +21,7 @@ type codexParams struct {
 		Error  *codexError `json:"error"`
 	} `json:"turn"`
 	Error      *codexError `json:"error"`
+	Usage      codexTokens `json:"usage"`
 	WillRetry  bool        `json:"willRetry"`
 	TokenUsage struct {
 		Total codexTokens `json:"total"`
@@ -90,6 +91,8 @@ type codexTurn struct {
 	failure *plugin.Failure
 	started bool
 	ended   bool
+	// responding is set while the model's response is known to be unfinished.
+	responding bool
 	// streamed is what the deltas of the open message or reasoning have said.
 	streamed strings.Builder
 	// patches holds the changes of open items: a request for approval omits them.
@@ -104,6 +107,8 @@ func (s *codexSession) notified(method string, params *codexParams) {
 		if s.turn != nil && s.turn.started {
 			s.turn.reply.Usage = s.turn.reply.Usage.Plus(total.Minus(s.total))
 			s.turn.reply.ContextTokens = params.TokenUsage.Last.Total
+			// This comes once a response's tools have run, so the next one follows.
+			s.turn.responding = s.showsResponses()
 		}
 		s.total = total
 	case "account/rateLimits/updated":
@@ -120,11 +125,18 @@ func (s *codexSession) notified(method string, params *codexParams) {
 	}
 }
 
+// showsResponses reports whether Codex says when a response ends. Only
+// thread/start can ask for that.
+func (s *codexSession) showsResponses() bool { return !s.launch.Resume }
+
 func (s *codexSession) progressed(method string, params *codexParams) {
 	turn := s.turn
 	switch method {
 	case "turn/started":
-		turn.started = true
+		turn.started, turn.responding = true, s.showsResponses()
+	case "rawResponse/completed":
+		turn.responding = false
+		turn.host.Emit(plugin.Event{Kind: plugin.StepEnded, Usage: params.Usage.usage()})
 	case "item/agentMessage/delta":
 		s.child.CountAsDelta(len(params.Delta))
 		turn.stream(plugin.TextDelta, params.Delta)
@@ -168,9 +180,8 @@ func (t *codexTurn) stream(kind plugin.EventKind, text string) {
 	}
 }
 
-// itemStarted makes each message a step. Codex does not show where a response
-// ends until its tools have run, and it keeps the finished items of a response
-// that it has to retry.
+// itemStarted makes each message a step, because Codex keeps the finished items
+// of a response that it has to retry.
 func (t *codexTurn) itemStarted(item *codexItem) {
 	switch item.Type {
 	case "agentMessage", "reasoning":
@@ -183,6 +194,10 @@ func (t *codexTurn) itemStarted(item *codexItem) {
 	}
 	if call := item.call(); call != nil {
 		t.host.Emit(plugin.Event{Kind: plugin.ToolCalled, Call: call})
+		// Codex makes a call as soon as it has read it, while more may follow.
+		if t.responding && item.Type == "mcpToolCall" {
+			t.host.Emit(plugin.Event{Kind: plugin.StepStarted})
+		}
 	}
 }
 
