@@ -51,6 +51,7 @@ type event struct {
 	StartupFailure string         `json:"startup_failure_reason"`
 	StopReason     string         `json:"stop_reason"`
 	Usage          usage          `json:"usage"`
+	Cost           *float64       `json:"total_cost_usd"`
 	Prompts        []string       `json:"user_message_uuids"`
 	Origin         jsontext.Value `json:"origin"`
 }

@@ -31,6 +31,8 @@ type turnReader struct {
 	stepUsage  usage
 	answered   bool
 	compacting bool
+	// messagesUsage adds up what the whole messages have counted.
+	messagesUsage plugin.Usage
 	// stray is the last line that was not an event.
 	stray  string
 	events bool
@@ -166,6 +168,7 @@ func (t *turnReader) onMessage(e *event) {
 		t.startStep(m.ID, m.Usage)
 		defer t.endStep()
 	}
+	t.messagesUsage = t.messagesUsage.Plus(plugin.Usage(m.Usage))
 	for _, b := range m.Content {
 		switch {
 		case b.Type == "text" && main && !t.streamed:
@@ -216,6 +219,10 @@ func (t *turnReader) finish(result *event) (plugin.Reply, error) {
 	}
 	t.reply.SessionID = cmp.Or(result.SessionID, t.reply.SessionID)
 	t.reply.Usage = plugin.Usage(result.Usage)
+	// Qwen Code, whose results state no cost, counts the whole session in them.
+	if t.promptID == "" && result.Cost == nil {
+		t.reply.Usage = cmp.Or(t.messagesUsage, t.reply.Usage)
+	}
 	switch result.StopReason {
 	case "max_tokens":
 		t.reply.Stop = plugin.StopLength
