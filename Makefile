@@ -19,6 +19,7 @@ lint: programs
 	go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0 run ./...
 
 e2e: build programs
+	CGO_ENABLED=0 go build -trimpath -o bin/custom-backend ./examples/custom-backend
 	$(e2e) -exec "$(isolate)" -run '$(RUN)' -skip AsRoot ./e2e ./internal/json5
 	@if grep -qs '^func Test.*AsRoot' e2e/*_test.go; then \
 		$(e2e) -exec "$(isolate) --root" -run '$(RUN)' ./e2e; fi

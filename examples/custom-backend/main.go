@@ -1,0 +1,55 @@
+// Command custom-backend is pinch with one more backend: opencode, given the
+// system prompt that a config alone cannot pass to it.
+//
+//	go build -o pinch ./examples/custom-backend
+//	./pinch agent --model opencode/PROVIDER/MODEL --message "hello"
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"example.com/pinch/command"
+	"example.com/pinch/plugin"
+	"example.com/pinch/plugins"
+)
+
+func main() {
+	os.Exit(command.Main(append(plugins.Standard(), opencode)...))
+}
+
+func opencode(registry plugin.Registry) {
+	registry.RegisterCLIBackend(plugin.CLIBackend{
+		ID: "opencode",
+		Defaults: plugin.CLIConfig{
+			Command: "opencode",
+			Args:    []string{"run", "--pure", "--format", "json", "--agent", "pinch", "--title", "pinch"},
+			Input:   "stdin",
+			Output:  "jsonl",
+			OutputPaths: plugin.OutputPaths{
+				Text: "part.text", TextWhen: map[string]string{"type": "text"},
+				Input: "part.tokens.input", Output: "part.tokens.output",
+			},
+			ModelArg:        "--model",
+			SessionArg:      "--session",
+			SessionMode:     "existing",
+			SessionIDFields: []string{"sessionID"},
+			ReseedFromRaw:   new(true),
+		},
+		InstallHint: "install it with `npm install -g opencode-ai`",
+		Prepare:     defineAgent,
+	})
+}
+
+// defineAgent gives opencode an agent that has pinch's system prompt and no tools.
+func defineAgent(launch *plugin.Launch) error {
+	path, err := launch.WriteFile("prompt.md", []byte(launch.SystemPrompt))
+	if err != nil {
+		return err
+	}
+	launch.Env["OPENCODE_CONFIG_CONTENT"] = fmt.Sprintf(
+		`{"agent": {"pinch": {"mode": "primary", "prompt": "{file:%s}", "permission": {"*": "deny"}}}}`, path)
+	// The system prompt holds the workspace's AGENTS.md already.
+	launch.Env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
+	return nil
+}
