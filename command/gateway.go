@@ -27,6 +27,8 @@ const drainTime = time.Minute
 func (a *app) gatewayCommand() *cobra.Command {
 	return group("gateway", "Serve the OpenAI and Anthropic APIs, and keep CLIs running",
 		a.gatewayRunCommand(),
+		a.installCommand(),
+		a.uninstallCommand(),
 		a.jsonFlag(&cobra.Command{
 			Use: "status", Short: "Show the running gateway; exit 1 if there is none", Args: cobra.NoArgs,
 			RunE: func(cmd *cobra.Command, _ []string) error { return a.gatewayStatus(cmd.Context()) },
@@ -151,6 +153,8 @@ func (a *app) gatewayToken(ctx context.Context) error {
 // A gatewayReport is what `gateway status --json` prints.
 type gatewayReport struct {
 	gatewayapi.Status
+	// Service is the state of the user's service, whichever gateway that runs.
+	Service string `json:"service"`
 	// RunsLocally is why `pinch agent`, started like this command, would not use the gateway.
 	RunsLocally string `json:"runsLocally,omitzero"`
 }
@@ -165,11 +169,11 @@ func (a *app) gatewayStatus(ctx context.Context) error {
 	}
 	client, err := findGateway(cfg)
 	if errors.Is(err, gatewayapi.ErrNotRunning) {
-		return fmt.Errorf("%w for %s\nhint: start one with pinch gateway run", err, cfg.StateDir)
+		return fmt.Errorf("%w for %s\n  service: %s\nhint: start one with pinch gateway run", err, cfg.StateDir, a.serviceState(ctx))
 	} else if err != nil {
 		return err
 	}
-	var report gatewayReport
+	report := gatewayReport{Service: a.serviceState(ctx)}
 	if report.Status, err = client.Status(ctx); err != nil {
 		return err
 	}
@@ -194,6 +198,7 @@ func (r gatewayReport) text() string {
 		state = "stopping"
 	}
 	row(state, "%s, pid %d, version %s, up %s", r.URL, r.PID, r.Version, time.Duration(r.UptimeSeconds)*time.Second)
+	row("service", "%s", r.Service)
 	row("config", "%s", r.Config)
 	if r.ConfigError != "" {
 		row("", "not reloaded: %s", r.ConfigError)
