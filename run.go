@@ -147,15 +147,6 @@ func (r *run) route() error {
 	if r.turn.Plain {
 		return nil
 	}
-	// One policy serves the whole turn, so it has the filters of every model in the chain.
-	var models []string
-	for _, c := range r.candidates {
-		models = append(models, c.String())
-	}
-	for _, written := range refs {
-		models = append(models, written.String())
-	}
-	r.agent.Tools = r.agent.Tools.For(models...)
 	return r.equip()
 }
 

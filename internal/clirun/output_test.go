@@ -1,0 +1,59 @@
+package clirun
+
+import (
+	"io"
+	"strings"
+	"testing"
+	"time"
+
+	"example.com/pinch/plugin"
+)
+
+type printed struct {
+	io.Writer
+	lines []string
+	text  strings.Builder
+}
+
+func (p *printed) ReadLine() (line []byte, err error) {
+	if len(p.lines) == 0 {
+		return nil, io.EOF
+	}
+	line, p.lines = []byte(p.lines[0]), p.lines[1:]
+	return line, nil
+}
+
+func (p *printed) CountAsDelta(int)                     {}
+func (p *printed) Wait() plugin.Exit                    { return plugin.Exit{} }
+func (p *printed) Emit(e plugin.Event)                  { p.text.WriteString(e.Text) }
+func (p *printed) Permit(plugin.ToolUse) plugin.Verdict { return plugin.Verdict{} }
+
+func FuzzOutput(f *testing.F) {
+	f.Add(`{"result":"a","usage":{"input":1}}`)
+	f.Add("{{{\x1b[1\n" + `{"item":{"text":"a"},"stats":{"models":{"m":{"tokens":{"prompt":-1}}}}}`)
+	f.Fuzz(func(t *testing.T, output string) {
+		for _, read := range []func(plugin.Child, plugin.Host, plugin.CLIConfig) (plugin.Reply, error){
+			readJSON, readJSONL, func(c plugin.Child, h plugin.Host, _ plugin.CLIConfig) (plugin.Reply, error) { return readText(c, h) },
+		} {
+			p := &printed{lines: strings.Split(output, "\n")}
+			if reply, _ := read(p, p, plugin.CLIConfig{}); reply.Usage != reply.Usage.Minus(plugin.Usage{}) {
+				t.Errorf("negative usage: %+v", reply.Usage)
+			}
+		}
+	})
+}
+
+func TestSilenceLimit(t *testing.T) {
+	b, err := NewBackend(plugin.CLIBackend{}, plugin.CLIConfig{Command: "x"}, &Formats{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, tc := range []struct {
+		resume        bool
+		timeout, want time.Duration
+	}{{false, 600, 480}, {true, 600, 180}, {true, 100, 60}, {false, 30, 29}, {false, 0, 600}} {
+		if got := b.Silence(tc.resume, tc.timeout*time.Second); got != tc.want*time.Second {
+			t.Errorf("%+v: got %s", tc, got)
+		}
+	}
+}

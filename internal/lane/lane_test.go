@@ -1,0 +1,60 @@
+package lane
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+)
+
+// Each Lanes stands for a process: they share nothing but the folder.
+func TestProcessesEnterInArrivalOrder(t *testing.T) {
+	dir := t.TempDir()
+	leave, err := New(dir).Enter(t.Context(), "../name", func() {})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var mu sync.Mutex
+	var order []int
+	var waiters sync.WaitGroup
+	for i := range 5 {
+		waiters.Go(func() {
+			leave, err := New(dir).Enter(t.Context(), "../name", func() {})
+			if err != nil {
+				t.Error(err)
+				return
+			}
+			defer leave()
+			mu.Lock()
+			defer mu.Unlock()
+			order = append(order, i)
+		})
+		for tickets, _ := os.ReadDir(dir); len(tickets) < i+2; tickets, _ = os.ReadDir(dir) {
+			time.Sleep(time.Millisecond)
+		}
+	}
+	leave()
+	waiters.Wait()
+	if left, _ := os.ReadDir(dir); !slices.Equal(order, []int{0, 1, 2, 3, 4}) || len(left) > 0 {
+		t.Errorf("order %v; files left: %v", order, left)
+	}
+}
+
+func TestAWaiterCanGiveUp(t *testing.T) {
+	dir := t.TempDir()
+	lanes := New(dir)
+	leave, _ := lanes.Enter(t.Context(), "a", func() {})
+	for _, waiter := range []*Lanes{lanes, New(dir)} {
+		ctx, cancel := context.WithCancel(t.Context())
+		if _, err := waiter.Enter(ctx, "a", cancel); !errors.Is(err, context.Canceled) {
+			t.Errorf("got %v", err)
+		}
+	}
+	leave()
+	if again, err := lanes.TryEnter("a"); again == nil || len(lanes.queues) > 0 {
+		t.Errorf("the lane is not free: %v", err)
+	}
+}
