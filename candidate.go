@@ -30,6 +30,8 @@ type candidate struct {
 	profile string
 	entry   config.ModelEntry
 	listed  config.ProviderModel
+	// alone says that the chain has no other model.
+	alone bool
 	// window is zero if unknown.
 	window int
 	// access is looked up when first needed, as most turns never reach a fallback.
@@ -66,7 +68,7 @@ func (s *setup) candidates(ctx context.Context, db *store.Store, agent config.Ag
 		base.measure(s, agent)
 		for _, profile := range s.profiles(base.backend, chosenProfile) {
 			c := base
-			c.profile = profile
+			c.profile, c.alone = profile, len(refs) == 1
 			c.access = sync.OnceValue(func() *access { return s.reach(ctx, db, &c) })
 			all = append(all, &c)
 		}

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"example.com/pinch/internal/store"
 	"example.com/pinch/plugin"
 )
 
@@ -21,6 +22,8 @@ var errChainOver = errors.New("the chain cannot go on")
 // last, the soonest first, so that a turn fails only if nobody can answer it.
 func (r *run) runChain() (*attempt, error) {
 	var cooling []*candidate
+	// spent says that a candidate has had the turn's retries already.
+	spent := false
 	for i, c := range r.candidates {
 		later := r.candidates[i+1:]
 		if c.cooling(r.start) {
@@ -33,14 +36,13 @@ func (r *run) runChain() (*attempt, error) {
 			}
 			continue
 		}
-		won, err := r.try(c, &patience{othersListed: len(later) > 0, othersReady: func() bool { return slices.ContainsFunc(later, r.isReady) }})
-		if won != nil || err != nil {
+		p := &patience{othersListed: len(later) > 0, othersReady: func() bool { return slices.ContainsFunc(later, r.isReady) }}
+		if won, err := r.try(c, p); won != nil || err != nil {
 			return won, r.chainError(err)
 		}
+		spent = spent || p.used()
 	}
 	slices.SortStableFunc(cooling, func(a, b *candidate) int { return a.access().cooldown.Until.Compare(b.access().cooldown.Until) })
-	// A ready candidate has had the turn's patience already.
-	spent := slices.ContainsFunc(r.candidates, r.isReady)
 	for i, c := range cooling {
 		more := i+1 < len(cooling)
 		won, err := r.try(c, &patience{othersListed: more, othersReady: func() bool { return more || spent }})
@@ -206,6 +208,12 @@ func (p *patience) allows(failure *plugin.Failure, wait time.Duration, toolsRan 
 	return p.deadline, time.Until(p.deadline) > wait
 }
 
+func (p *patience) used() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return !p.deadline.IsZero()
+}
+
 // renew gives a candidate that has got over its faults a new budget.
 func (p *patience) renew() {
 	p.mu.Lock()
@@ -233,6 +241,11 @@ func (r *run) coolDown(c *candidate, failure *plugin.Failure) (until time.Time) 
 	}
 	if err := r.db.SetCooldown(*cooldown); err != nil {
 		r.engine.log.Error("cannot store a cooldown", "error", err)
+	}
+	for _, other := range r.candidates {
+		if other != c && other.backend == c.backend && cooldown.Model == store.AllModels && other.access().credential == cooldown.Credential {
+			other.access().cooldown = cooldown
+		}
 	}
 	return cooldown.Until
 }

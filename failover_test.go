@@ -86,6 +86,14 @@ func TestCooldowns(t *testing.T) {
 	}
 }
 
+func TestADeadKeyIsNotTriedAgainForItsNextModel(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.api.Always(modeltest.Status(401))
+	equal(t, "outcome", w.ask("one", api, "api/other", "echo-cli").Attempts[1].Outcome, pinch.Skipped)
+	equal(t, "requests", w.api.Count(), 1)
+}
+
 func TestThePrimaryReturnsAfterItsCooldown(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)

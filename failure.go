@@ -41,7 +41,10 @@ func explain(c *candidate, err error, moreSecrets ...string) *plugin.Failure {
 }
 
 func defaultHint(c *candidate, reason plugin.Reason) string {
-	const fallback = "or add a fallback with --fallback or agents.defaults.model.fallbacks"
+	fallback := ""
+	if c.alone {
+		fallback = ", or add a fallback with --fallback or agents.defaults.model.fallbacks"
+	}
 	switch reason {
 	case plugin.Auth:
 		if !c.isCLI() {
@@ -51,11 +54,11 @@ func defaultHint(c *candidate, reason plugin.Reason) string {
 		}
 		return "log in to " + c.backend.cli.Config.Command + ", or give it a key in " + c.backend.cli.Key("env")
 	case plugin.Billing:
-		return "add credit to the account, " + fallback
+		return "add credit to the account" + fallback
 	case plugin.RateLimit, plugin.Overloaded, plugin.ServerError:
-		return "try again later, " + fallback
+		return "try again later" + fallback
 	case plugin.Network, plugin.Timeout:
-		return "check the network and the provider's address, " + fallback
+		return "check the network and the provider's address" + fallback
 	case plugin.ModelNotFound:
 		return "check the model's name, and that this account may use it; `pinch models list` shows the known ones"
 	case plugin.ContextOverflow:

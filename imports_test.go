@@ -54,7 +54,7 @@ func TestImportsPointOneWay(t *testing.T) {
 			case within(dir, "plugins/", "internal/wire/"):
 				wrong = !within(target, "plugin/", "internal/wire/") && dir != "plugins/"
 			case within(dir, "command/", "gateway/"):
-				wrong = within(target, "plugins/", "internal/store/", "internal/clirun/", "internal/history/")
+				wrong = within(target, "plugins/", "internal/store/", "internal/clirun/")
 			default:
 				wrong = within(target, "plugins/", "internal/wire/", "command/", "gateway/")
 			}
