@@ -274,12 +274,18 @@ func TestToolResultsReachTheModelWhole(t *testing.T) {
 	})
 }
 
-func TestLongToolArgumentsDoNotCostTheAnswer(t *testing.T) {
+// Gemini CLI exits without waiting for a full pipe to be read.
+func TestALongLastOutputDoesNotCostTheAnswer(t *testing.T) {
 	forEachToolUser(t, func(t *testing.T, w *world, _ toolUser, model *modeltest.Server) {
 		ordered, long := w.serveOrders(), strings.Repeat("a long order. ", 15_000)
+		var last strings.Builder
+		for i := range 30_000 {
+			fmt.Fprintf(&last, "item %d;", i)
+		}
 		model.Enqueue(modeltest.Call("shop__order", toJSON(object{"item": long})))
-		if answer := w.ask("go"); answer.text() != modeltest.DefaultText || ordered() != long {
-			t.Errorf("%d bytes arrived; %s", len(ordered()), answer.outcome)
+		model.Enqueue(modeltest.Text(last.String()))
+		if answer := w.ask("go"); answer.text() != last.String() || ordered() != long {
+			t.Errorf("the tool got %d bytes; %s", len(ordered()), answer.outcome)
 		}
 	})
 }

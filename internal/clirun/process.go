@@ -54,6 +54,7 @@ func Start(supervisor *proc.Supervisor, b *Backend, program string, launch plugi
 	p.child.process, err = proc.Start(proc.Spec{
 		Path: program, Args: p.invocation.args, Env: withProgramDir(launch.Env, program).List(), Dir: launch.Dir, Scratch: launch.TempDir,
 		ReadStderr: func(r io.Reader) { p.child.readStderr(r, p.checkStderr) },
+		WideStdout: !p.Live(),
 	})
 	if errors.Is(err, syscall.E2BIG) {
 		return nil, &plugin.Failure{Reason: plugin.Format, Message: "its arguments are too long for this system", Hint: "set " + b.Key("maxPromptArgChars")}

@@ -23,6 +23,9 @@ type Spec struct {
 	Scratch string
 	// ReadStderr consumes stderr to its end. Nil discards it.
 	ReadStderr func(io.Reader)
+	// WideStdout asks for the largest pipe, since a Node program that exits drops
+	// whatever did not fit in it. Each user may have only a few dozen.
+	WideStdout bool
 }
 
 // A Process is a running child. Reading gives its stdout, and writing its stdin.
@@ -50,6 +53,9 @@ func Start(spec Spec) (*Process, error) {
 		if ours[i], theirs[i] = r, w; i == 0 {
 			ours[i], theirs[i] = w, r
 		}
+	}
+	if spec.WideStdout {
+		widen(ours[1])
 	}
 	p := &Process{
 		tree:  &tree{mark: filepath.Base(spec.Scratch), pipes: pipeNames(ours[1], ours[2]), started: time.Now()},

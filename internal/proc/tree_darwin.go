@@ -9,6 +9,8 @@ import (
 
 func attributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }
 
+func widen(*os.File) {}
+
 func pipeNames(...*os.File) []string { return nil }
 
 func birth(pid int) uint64 {
