@@ -1,13 +1,10 @@
 package gateway
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
-	"sync"
 	"time"
 
 	"example.com/pinch"
@@ -15,14 +12,6 @@ import (
 	"example.com/pinch/internal/wire/anthropic"
 	"example.com/pinch/internal/wire/openaichat"
 	"example.com/pinch/internal/wire/openairesponses"
-)
-
-const (
-	maxBodyBytes = 32 << 20
-	// A buffer that an unusually large body grew is not kept.
-	maxPooledBytes = 1 << 20
-	// bodyTime lets the largest body arrive at about 2 Mbit/s.
-	bodyTime = 2 * time.Minute
 )
 
 // modelAPIOptions adjust the model endpoints. The zero value is ready for use.
@@ -41,7 +30,7 @@ type modelAPIOptions struct {
 type modelAPIs struct {
 	modelAPIOptions
 	engine *pinch.Engine
-	bodies sync.Pool
+	bodies bodies
 }
 
 // A decodeFunc reads the body of one protocol's request.
@@ -53,7 +42,6 @@ func mountModelAPIs(mux *http.ServeMux, engine *pinch.Engine, options modelAPIOp
 	options.writeTimeout = cmp.Or(options.writeTimeout, 30*time.Second)
 	options.pingInterval = cmp.Or(options.pingInterval, 15*time.Second)
 	a := &modelAPIs{modelAPIOptions: options, engine: engine}
-	a.bodies.New = func() any { return new(bytes.Buffer) }
 
 	mux.Handle("/v1/chat/completions", a.endpoint("chatCompletions", openaichat.Decode, a.answer))
 	mux.Handle("/v1/responses", a.endpoint("responses", openairesponses.Decode, a.answer))
@@ -85,41 +73,12 @@ func (a *modelAPIs) endpoint(key string, decode decodeFunc, serve func(http.Resp
 			writeError(w, r, http.StatusNotFound, "this endpoint is off; set gateway.http.endpoints."+key+".enabled to true")
 			return
 		}
-		if encoding := r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
-			writeError(w, r, http.StatusUnsupportedMediaType, "pinch takes no Content-Encoding; send the body uncompressed")
-			return
-		}
-		exchange, err := a.readExchange(w, r, decode)
-		if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-			writeError(w, r, http.StatusRequestEntityTooLarge, "the body is past the limit of 32 MiB; send less history or smaller images")
-		} else if err != nil {
-			writeError(w, r, http.StatusBadRequest, err.Error())
-		} else {
+		var exchange *wire.Exchange
+		if a.bodies.read(w, r, func(body []byte) (err error) {
+			exchange, err = decode(body)
+			return err
+		}) {
 			serve(w, r, exchange)
 		}
 	})
-}
-
-// readExchange lets go of the body before the turn starts, which may be long.
-func (a *modelAPIs) readExchange(w http.ResponseWriter, r *http.Request, decode decodeFunc) (*wire.Exchange, error) {
-	if r.ContentLength > maxBodyBytes {
-		return nil, &http.MaxBytesError{Limit: maxBodyBytes}
-	}
-	body := a.bodies.Get().(*bytes.Buffer)
-	defer func() {
-		if body.Reset(); body.Cap() <= maxPooledBytes {
-			a.bodies.Put(body)
-		}
-	}()
-	body.Grow(int(r.ContentLength) + bytes.MinRead)
-
-	control := http.NewResponseController(w)
-	_ = control.SetReadDeadline(time.Now().Add(bodyTime))
-	if _, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, maxBodyBytes)); err != nil {
-		return nil, fmt.Errorf("cannot read the body: %w", err)
-	}
-	// The server goes on reading to notice a disconnect, and would take the deadline for one.
-	_ = control.SetReadDeadline(time.Time{})
-	// Windows tools save a request with a byte order mark.
-	return decode(bytes.TrimPrefix(body.Bytes(), []byte("\uFEFF")))
 }

@@ -33,14 +33,18 @@ func (a *modelAPIs) answer(w http.ResponseWriter, r *http.Request, x *wire.Excha
 
 	result, err := a.engine.Run(ctx, turn)
 	out.close()
-	if err != nil && ctx.Err() != nil {
+	if result == nil && ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
 	if a.finished != nil {
 		a.finished(r, result, err)
 	}
 	switch {
-	case err == nil:
+	case result != nil:
+		// An answer that could not be stored is still an answer.
+		if err != nil {
+			result.Notices = append([]string{err.Error()}, result.Notices...)
+		}
 		out.finish(result, x)
 	case out.started:
 		out.responder.Fail(refusalOf(err).Error)
@@ -63,6 +67,7 @@ type delivery struct {
 	responder wire.Responder
 	events    wire.Events
 	attempt   pinch.Event
+	notices   []string
 	pinger    *time.Timer
 
 	started, broken, closed bool
@@ -74,6 +79,8 @@ func (d *delivery) onEvent(event pinch.Event) {
 	switch {
 	case event.Kind == pinch.AttemptStarted:
 		d.attempt = event
+	case event.Kind == pinch.Notice:
+		d.notices = append(d.notices, event.Text)
 	case event.Kind == pinch.Text && event.Text != "":
 		d.responder.Text(event.Text)
 	case event.Kind == pinch.Thinking && event.Text != "":
@@ -136,6 +143,12 @@ func (d *delivery) start(contentType string) {
 	if ignored := slices.Concat(d.ignored, d.attempt.Ignored); len(ignored) > 0 {
 		header.Set("X-Pinch-Ignored", headerText(strings.Join(ignored, ", ")))
 	}
+	// The APIs have no other place to say that history was cut or withheld.
+	// nginx takes 4 KiB of headers.
+	const mostNotices, longestNotice = 5, 240
+	for _, notice := range d.notices[:min(len(d.notices), mostNotices)] {
+		header.Add("X-Pinch-Notice", headerText(notice[:min(len(notice), longestNotice)]))
+	}
 }
 
 // write gives each piece a deadline: the backend waits while we write, and a
@@ -160,7 +173,7 @@ func (d *delivery) check(err error) {
 }
 
 func (d *delivery) finish(result *pinch.Result, x *wire.Exchange) {
-	d.attempt = pinch.Event{Model: result.Ref(), Ignored: result.Ignored}
+	d.attempt, d.notices = pinch.Event{Model: result.Ref(), Ignored: result.Ignored}, result.Notices
 	answer := wire.Answer{
 		Text: result.Text, Reasoning: result.Reasoning, Calls: result.ToolCalls,
 		Stop: result.Stop, StopText: result.StopText, Usage: result.Usage,

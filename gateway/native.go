@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"math"
 	"net/http"
 	"os"
@@ -14,7 +13,6 @@ import (
 
 	"example.com/pinch"
 	"example.com/pinch/internal/gatewayapi"
-	"example.com/pinch/internal/wire"
 	"example.com/pinch/plugin"
 )
 
@@ -39,7 +37,7 @@ func (s *Server) turn(w http.ResponseWriter, r *http.Request) {
 		OnEvent: func(event pinch.Event) { stream.send(gatewayapi.Line{Event: &event}) },
 		Approve: func(ctx context.Context, approval pinch.Approval) bool { return s.approvals.ask(ctx, approval, asked) },
 	})
-	s.meters.turn(result, err)
+	s.finished(result, err)
 	last := gatewayapi.Line{Result: result, Error: gatewayapi.ErrorOf(err)}
 	if errors.Is(err, pinch.ErrClosed) {
 		last.Error.Message = "the gateway was stopped before the turn's end"
@@ -95,23 +93,6 @@ func (s *Server) status(w http.ResponseWriter, r *http.Request) {
 		status.ConfigError = *problem
 	}
 	writeAPIJSON(w, http.StatusOK, status)
-}
-
-// readJSON decodes a request's body. If it returns false, it has answered.
-func readJSON(w http.ResponseWriter, r *http.Request, into any) bool {
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, gatewayapi.MaxBodyBytes))
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		writeError(w, r, http.StatusRequestEntityTooLarge, "the body is past the limit of 32 MiB")
-		return false
-	} else if err == nil {
-		err = wire.DecodeBody(body, into)
-	}
-	if err != nil {
-		writeError(w, r, http.StatusBadRequest, err.Error())
-		return false
-	}
-	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
-	return true
 }
 
 // A lineStream is a response of JSON lines. It is safe for concurrent use.

@@ -70,7 +70,6 @@ func (s *Server) stamps() map[string]stamp {
 // watchConfig reloads once a change has held still for a whole interval. An
 // editor empties a file before it writes it, and an empty config is a valid one.
 func (s *Server) watchConfig(ctx context.Context, loaded map[string]stamp) {
-	// A bad config may be mended in a file that the good one never read.
 	const retryPolls = 10
 	ticker := time.NewTicker(pollTime)
 	defer ticker.Stop()
@@ -81,7 +80,10 @@ func (s *Server) watchConfig(ctx context.Context, loaded map[string]stamp) {
 		case <-ticker.C:
 		}
 		now := s.stamps()
-		if maps.Equal(now, previous) && (!maps.Equal(now, loaded) || polls%retryPolls == 0 && s.mended()) {
+		// The stamps miss a change made during start-up, and one that mends a bad
+		// config in a file that the good one never read.
+		blind := polls == 1 || polls%retryPolls == 0 && s.unreadable.Load()
+		if maps.Equal(now, previous) && (!maps.Equal(now, loaded) || blind && s.outdated()) {
 			loaded = now
 			_ = s.Reload() // It logs its error.
 		}
@@ -89,11 +91,8 @@ func (s *Server) watchConfig(ctx context.Context, loaded map[string]stamp) {
 	}
 }
 
-// mended reports whether a config that could not be read now can be.
-func (s *Server) mended() bool {
-	if !s.unreadable.Load() {
-		return false
-	}
-	_, err := s.options.Load()
-	return err == nil
+// outdated reports whether a config can be read that the last load did not give.
+func (s *Server) outdated() bool {
+	cfg, err := s.options.Load()
+	return err == nil && (s.unreadable.Load() || cfg.Digest() != s.engine.Config().Digest() || !maps.Equal(cfg.Env, s.engine.Config().Env))
 }

@@ -105,7 +105,7 @@ func (s *Server) route() {
 	models := http.NewServeMux()
 	mountModelAPIs(models, s.engine, modelAPIOptions{
 		approve:  func(ctx context.Context, approval pinch.Approval) bool { return s.approvals.ask(ctx, approval, nil) },
-		finished: func(_ *http.Request, result *pinch.Result, err error) { s.meters.turn(result, err) },
+		finished: func(_ *http.Request, result *pinch.Result, err error) { s.finished(result, err) },
 	})
 	s.guarded.Handle("/v1/", s.work.admit(models))
 	s.guarded.Handle("/metrics", only(http.MethodGet, s.meters.serve))
@@ -118,6 +118,13 @@ func (s *Server) route() {
 	s.guarded.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		writeError(w, r, http.StatusNotFound, "there is nothing here; an OpenAI client's base URL ends in /v1, and an Anthropic client's does not")
 	})
+}
+
+func (s *Server) finished(result *pinch.Result, err error) {
+	s.meters.turn(result, err)
+	if errors.Is(err, pinch.ErrNotStored) {
+		s.log.Error("a turn was answered but not stored", "session", result.SessionID, "error", err)
+	}
 }
 
 // ServeHTTP checks a request's Host, Origin and token, and answers it.

@@ -22,12 +22,8 @@ import (
 	"example.com/pinch/plugin"
 )
 
-const (
-	dialTime = 2 * time.Second
-	// headerTime finds out a gateway that is suspended. One that runs sends its
-	// status before it starts the turn.
-	headerTime = 30 * time.Second
-)
+// wakeTime is how long a gateway has to show that it is not suspended.
+const wakeTime = 5 * time.Second
 
 // A DeclinedError says that the gateway has certainly not acted on a request.
 // After any other error, a turn may have run.
@@ -56,46 +52,48 @@ func Find(stateDir string) (*Client, error) {
 	}
 	c := &Client{Record: record, stateDir: stateDir}
 	// A transport of our own uses no proxy, follows no redirect and repeats no request.
-	c.transport = &http.Transport{DialContext: c.dial, DisableKeepAlives: true, DisableCompression: true, ResponseHeaderTimeout: headerTime}
+	c.transport = &http.Transport{DialContext: c.dial, DisableKeepAlives: true, DisableCompression: true, ExpectContinueTimeout: time.Hour}
 	return c, nil
 }
 
 // dial reads the record again once it is connected: if the gateway holds it
 // still, it held the port when the connection was made.
 func (c *Client) dial(ctx context.Context, network, address string) (net.Conn, error) {
-	conn, err := (&net.Dialer{Timeout: dialTime}).DialContext(ctx, network, address)
+	conn, err := (&net.Dialer{Timeout: wakeTime}).DialContext(ctx, network, address)
 	if err != nil {
-		return nil, &DeclinedError{"the gateway cannot be reached: " + err.Error()}
+		return nil, err
 	}
 	if now, err := ReadRecord(c.stateDir); err != nil || now != c.Record {
 		conn.Close()
-		return nil, &DeclinedError{"the gateway has stopped"}
+		return nil, ErrNotRunning
 	}
 	return conn, nil
 }
 
 // open posts a value, or with nil gets. It returns the body of a 200.
-func (c *Client) open(ctx context.Context, path string, value any) (body io.ReadCloser, err error) {
-	method, data := http.MethodGet, []byte(nil)
-	if value != nil {
-		method = http.MethodPost
-		if data, err = plugin.EncodeJSON(value); err != nil {
-			return nil, err
-		} else if len(data) > MaxBodyBytes {
-			return nil, &DeclinedError{"the request is past the gateway's limit of 32 MiB"}
-		}
-	}
-	request, err := http.NewRequestWithContext(ctx, method, c.URL+"/pinch/v1/"+path, bytes.NewReader(data))
+func (c *Client) open(ctx context.Context, path string, value any) (io.ReadCloser, error) {
+	request, err := http.NewRequest(http.MethodGet, c.URL+"/pinch/v1/"+path, nil)
 	if err != nil {
 		return nil, &DeclinedError{err.Error()}
 	}
 	request.Header.Set("Authorization", "Bearer "+c.Key)
-	request.Header.Set("Content-Type", "application/json")
-	response, err := c.transport.RoundTrip(request)
+	body := &heldBody{}
+	if value != nil {
+		data, err := plugin.EncodeJSON(value)
+		if err != nil {
+			return nil, err
+		} else if len(data) > MaxBodyBytes {
+			return nil, &DeclinedError{"the request is past the gateway's limit of 32 MiB"}
+		}
+		body.data.Reset(data)
+		request.Method, request.Body, request.ContentLength = http.MethodPost, io.NopCloser(body), int64(len(data))
+		request.Header.Set("Content-Type", "application/json")
+		request.Header.Set("Expect", "100-continue")
+	}
+	response, err := c.send(ctx, request, body)
 	if err != nil {
 		return nil, err
-	}
-	if response.StatusCode == http.StatusOK {
+	} else if response.StatusCode == http.StatusOK {
 		return response.Body, nil
 	}
 	defer response.Body.Close()
@@ -104,6 +102,55 @@ func (c *Client) open(ctx context.Context, path string, value any) (body io.Read
 		return nil, &DeclinedError{"the gateway answered " + response.Status}
 	}
 	return nil, &DeclinedError{refusal.Error.Message}
+}
+
+// send gives up on a gateway that does not ask for the body, or answer, in time.
+func (c *Client) send(ctx context.Context, request *http.Request, body *heldBody) (*http.Response, error) {
+	sending, cancel := context.WithCancelCause(ctx)
+	defer time.AfterFunc(wakeTime, func() {
+		if body.withhold() {
+			cancel(fmt.Errorf("process %d does not respond; it may be suspended", c.PID))
+		}
+	}).Stop()
+	response, err := c.transport.RoundTrip(request.WithContext(sending))
+	if err == nil {
+		response.Body = cancelOnClose{response.Body, cancel}
+		return response, nil
+	}
+	if cancel(nil); ctx.Err() == nil && body.withhold() {
+		return nil, &DeclinedError{"the gateway cannot be reached: " + err.Error()}
+	}
+	return nil, err
+}
+
+// A heldBody is either sent or withheld, whichever is asked for first. The
+// gateway cannot have acted on one that was withheld.
+type heldBody struct {
+	data     bytes.Reader
+	decide   sync.Once
+	withheld bool
+}
+
+func (b *heldBody) Read(p []byte) (int, error) {
+	if b.decide.Do(func() {}); b.withheld {
+		return 0, io.ErrClosedPipe
+	}
+	return b.data.Read(p)
+}
+
+func (b *heldBody) withhold() bool {
+	b.decide.Do(func() { b.withheld = true })
+	return b.withheld
+}
+
+type cancelOnClose struct {
+	io.ReadCloser
+	cancel context.CancelCauseFunc
+}
+
+func (c cancelOnClose) Close() error {
+	defer c.cancel(nil)
+	return c.ReadCloser.Close()
 }
 
 func (c *Client) call(ctx context.Context, path string, value, into any) error {
