@@ -117,11 +117,13 @@ func (s *stream) handle(e *event) {
 		s.startStep()
 		s.host.Emit(plugin.Event{Kind: plugin.TextDelta, Text: e.Content})
 	case "tool_use":
-		s.startStep()
+		// Nothing marks a response's last call, and a client's tool returns only
+		// after the turn has, so no step may wait for it.
+		s.endStep()
+		s.steps++
 		call := &plugin.ToolCall{ID: e.ToolID, Name: strings.TrimPrefix(e.ToolName, bridgePrefix), Args: e.Parameters}
 		s.host.Emit(plugin.Event{Kind: plugin.ToolCalled, Call: call})
 	case "tool_result":
-		s.endStep()
 		s.host.Emit(plugin.Event{Kind: plugin.ToolFinished, Result: &plugin.ToolResult{
 			CallID: e.ToolID, Parts: []plugin.Part{{Text: cmp.Or(e.Output, e.Error.Message)}}, IsError: e.Status == "error",
 		}})

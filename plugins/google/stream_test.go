@@ -57,7 +57,7 @@ func recorded(t testing.TB, name string) []byte {
 func TestReadsTextAroundATool(t *testing.T) {
 	p := &playback{output: append([]byte("a banner\n{\"type\":\"news\"}\n"), recorded(t, "tool")...)}
 	reply, err := readStream(p, p)
-	if got := strings.Join(p.events, "|"); err != nil || got != `(|Let me |look.|notes__find{"q":"x"}|)|=found it|(|Found.|)` {
+	if got := strings.Join(p.events, "|"); err != nil || got != `(|Let me |look.|)|notes__find{"q":"x"}|=found it|(|Found.|)` {
 		t.Errorf("got %s, %v", got, err)
 	}
 	if len(reply.SessionID) != 36 || reply.Usage != (plugin.Usage{Input: 70, Output: 12, CacheRead: 40}) || reply.ContextTokens != 0 {
