@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -31,6 +32,8 @@ type chat struct {
 	engine *pinch.Engine
 	// turn holds what the flags said.
 	turn pinch.Turn
+	// standing are the notices that every turn would repeat.
+	standing []string
 }
 
 func (a *app) chatCommand() *cobra.Command {
@@ -51,7 +54,9 @@ failure ends the chat.
 				return err
 			}
 			a.keepAlive = true
-			return a.withEngine(func(engine *pinch.Engine) error { return (&chat{a, engine, turn}).run(cmd.Context()) })
+			return a.withEngine(func(engine *pinch.Engine) error {
+				return (&chat{app: a, engine: engine, turn: turn}).run(cmd.Context())
+			})
 		},
 	}
 	cmd.Flags().SortFlags = false
@@ -70,6 +75,10 @@ func (c *chat) run(ctx context.Context) error {
 		return err
 	}
 	c.engine.WarmFor(c.turn)
+	c.standing = plan.Notices
+	for _, notice := range c.standing {
+		c.notice(notice)
+	}
 	read, attended := c.lineReader(), isTerminal(c.Stdin)
 	if attended {
 		c.greet(plan)
@@ -77,6 +86,8 @@ func (c *chat) run(ctx context.Context) error {
 	if attended && c.animated {
 		editor := newEditor(c.Stdin.(*os.File), c.Stderr, filepath.Join(c.engine.Config().StateDir, "chat-history"), c.notice)
 		defer editor.close()
+		// A second Ctrl-C may come between the end of a turn and the next prompt.
+		defer divertInterrupt(ctx, func() {})()
 		read = editor.readMessage
 	}
 	for {
@@ -141,7 +152,10 @@ func (c *chat) lineReader() func(context.Context) (string, error) {
 func (c *chat) sendAttended(ctx context.Context, message string) error {
 	turnCtx, stop := context.WithCancel(ctx)
 	defer stop()
-	defer divertInterrupt(ctx, stop)()
+	defer divertInterrupt(ctx, func() {
+		c.progress("stopping")
+		stop()
+	})()
 	err := c.send(turnCtx, message)
 	switch _, closed := c.stdoutState(); {
 	case ctx.Err() != nil || closed:
@@ -161,9 +175,16 @@ func (c *chat) send(ctx context.Context, message string) error {
 	return c.runTurn(ctx, c, turn)
 }
 
-// Run lets a chat command take the place of a flag, which would otherwise outrank it.
+// Run is the engine's, with what carries over from turn to turn.
 func (c *chat) Run(ctx context.Context, turn pinch.Turn) (*pinch.Result, error) {
+	show := turn.OnEvent
+	turn.OnEvent = func(event pinch.Event) {
+		if event.Kind != pinch.Notice || !slices.Contains(c.standing, event.Text) {
+			show(event)
+		}
+	}
 	result, err := c.engine.Run(ctx, turn)
+	// A chat command takes the place of a flag, which would otherwise outrank it.
 	if words := strings.Fields(turn.Message); err == nil && len(words) > 1 && words[1] != "status" {
 		switch result.Ref() {
 		case "pinch/model", "pinch/new":

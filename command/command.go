@@ -48,6 +48,7 @@ func Run(ctx context.Context, process Process, plugins ...plugin.Plugin) int {
 	a := &app{Process: process, plugins: plugins}
 	a.output = newOutput(process.Stdout, process.Stderr, a.getenv)
 	root := a.rootCommand()
+	addCompletionCommand(root)
 	if len(process.Args) > 0 && strings.HasPrefix(process.Args[0], cobra.ShellCompRequestCmd) {
 		a.addCompletions(root)
 	}
@@ -101,7 +102,10 @@ alone or as a fallback behind API providers, and keeps the conversation whole.
 It needs no config. State lives in $PINCH_HOME (default ~/.pinch).
 Exit status: 0 done, 1 failed, 2 bad usage or config, 130 interrupted.`
 	root.Example = `  pinch agent -m hi --model echo-cli/demo    # a check that needs no login
-  pinch agent -m hi                          # the first AI CLI on your PATH`
+  pinch agent -m hi                          # the first AI CLI on your PATH
+  pinch init                                 # find your logins, and write a config
+  pinch chat                                 # hold a conversation
+  pinch doctor                               # when something does not work`
 	root.Version = version()
 	root.SetVersionTemplate("pinch {{.Version}}\n")
 	root.SilenceErrors, root.SilenceUsage = true, true

@@ -13,8 +13,21 @@ import (
 // A chooser lists the values that a flag or an argument may take.
 type chooser func(ctx context.Context, engine *pinch.Engine, agent string) []cobra.Completion
 
+// addCompletionCommand adds cobra's scripts under a group of ours, so that a
+// mistyped shell is an error and not help text in the user's profile.
+func addCompletionCommand(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	stock, _, _ := root.Find([]string{"completion"})
+	root.RemoveCommand(stock)
+	cmd := group("completion", "Print a shell's completion script", stock.Commands()...)
+	cmd.Long = "Print a shell's completion script. It completes commands and flags, and your own\nmodels, agents and sessions."
+	cmd.Example = `  source <(pinch completion bash)
+  pinch completion zsh >"${fpath[1]}/_pinch"
+  pinch completion fish >~/.config/fish/completions/pinch.fish`
+	root.AddCommand(cmd)
+}
+
 // addCompletions completes flags by their names, wherever in the tree they are.
-// The scripts themselves come from cobra's own completion command.
 func (a *app) addCompletions(cmd *cobra.Command) {
 	for name, choose := range map[string]chooser{
 		"agent": agentChoices, "model": modelChoices, "fallback": modelChoices,

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -65,7 +66,7 @@ func checkAccess(s *section, h health) {
 	case !hasLogin(b.BackendInfo):
 		s.ok("program %s", b.Program)
 	default:
-		s.ok("program %s, version %s", b.Program, b.Version)
+		s.ok("program %s, version %s", b.Program, b.versionNumber())
 		switch {
 		case b.loggedIn():
 			s.ok("%s", b.describeLogin())
@@ -81,7 +82,7 @@ func checkAccess(s *section, h health) {
 		if slices.Contains([]plugin.Reason{plugin.Auth, plugin.Billing, plugin.ModelNotFound, plugin.Unavailable}, h.Reason) {
 			severity = levelFail
 		}
-		s.add(severity, h.describeProblem(), h.Hint)
+		s.add(severity, h.describeProblem(), h.Hint+"; an answer to `pinch doctor --probe` ends the cooldown")
 	}
 }
 
@@ -123,8 +124,10 @@ func probeModel(ctx context.Context, s *section, engine *pinch.Engine, agent str
 		s.add(levelFail, "a real turn failed: "+oneLine(err.Error()), "`pinch agent -m hi --verbose --model "+shellWords([]string{h.Ref})+"` shows more")
 		return
 	}
-	s.Findings = slices.DeleteFunc(s.Findings, func(f finding) bool { return h.Hint != "" && f.Fix == h.Hint })
+	s.Findings = slices.DeleteFunc(s.Findings, func(f finding) bool { return h.Hint != "" && strings.HasPrefix(f.Fix, h.Hint) })
 	s.ok("it answered a real turn in %s", milliseconds(result.DurationMs))
-	// An API's plain turn leaves no session to delete.
-	_ = engine.DeleteSession(ctx, agent, result.SessionID)
+	if result.SessionID != "" {
+		// One that stays is dropped with the other unnamed conversations.
+		_ = engine.DeleteSession(ctx, agent, result.SessionID)
+	}
 }

@@ -49,23 +49,22 @@ func checkState(engine *pinch.Engine) (s *section, storeWorks bool) {
 	} else {
 		s.ok("the store opens: %s", store)
 	}
-	entries, _ := os.ReadDir(cfg.StateDir)
-	paths := slices.Concat([]string{cfg.StateDir}, cfg.Files, cfg.ApprovalFiles)
-	for _, entry := range entries {
-		if !entry.IsDir() {
-			paths = append(paths, filepath.Join(cfg.StateDir, entry.Name()))
-		}
-	}
-	slices.Sort(paths)
-	for _, path := range slices.Compact(paths) {
-		if info, err := os.Stat(path); err == nil && info.Mode().Perm()&0o077 != 0 {
-			s.add(levelWarn, fmt.Sprintf("%s is open to other users (mode %03o)", path, info.Mode().Perm()), shellWords([]string{"chmod", "go-rwx", path}))
+	for _, path := range slices.Concat([]string{cfg.StateDir}, cfg.Files, cfg.ApprovalFiles) {
+		// Nobody else reaches a file in a private folder, unless it is a link to elsewhere.
+		target, _ := filepath.EvalSymlinks(path)
+		if isShared(target) && isShared(filepath.Dir(target)) || path == cfg.StateDir && isShared(path) {
+			s.add(levelWarn, path+" is open to other users", shellWords([]string{"chmod", "go-rwx", path}))
 		}
 	}
 	if s.count(levelWarn) == 0 {
 		s.ok("its folder and the config are private")
 	}
 	return s, err == nil
+}
+
+func isShared(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().Perm()&0o077 != 0
 }
 
 func checkTools(ctx context.Context, engine *pinch.Engine, agent config.Agent) *section {
@@ -86,7 +85,7 @@ func checkTools(ctx context.Context, engine *pinch.Engine, agent config.Agent) *
 	default:
 		s.ok("the CLIs' own tools run under security %s, ask %s", info.Security, info.Ask)
 	}
-	s.ok("%s from pinch and MCP servers", plural(len(info.Tools), "tool"))
+	s.ok("pinch offers models %s", plural(len(info.Tools), "tool"))
 	for _, name := range slices.Sorted(maps.Keys(engine.Config().MCP.Servers)) {
 		if !slices.ContainsFunc(info.Problems, func(problem string) bool { return isAboutServer(problem, name) }) {
 			s.ok("MCP server %s answers", name)

@@ -90,8 +90,8 @@ func divertInterrupt(ctx context.Context, handle func()) (restore func()) {
 	if !ok {
 		return func() {}
 	}
-	diverted.Store(&handle)
-	return func() { diverted.Store(nil) }
+	before := diverted.Swap(&handle)
+	return func() { diverted.Store(before) }
 }
 
 // A failure is what --json prints in place of a result.

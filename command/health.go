@@ -37,6 +37,16 @@ func (b *backend) ask(ctx context.Context, engine *pinch.Engine) {
 func (b *backend) loggedIn() bool  { return b.Login != nil && b.Login.LoggedIn }
 func (b *backend) loggedOut() bool { return b.Login != nil && !b.Login.LoggedIn }
 
+// versionNumber leaves out the name that a CLI may print around it.
+func (b *backend) versionNumber() string {
+	for word := range strings.FieldsSeq(b.Version) {
+		if '0' <= word[0] && word[0] <= '9' {
+			return word
+		}
+	}
+	return b.Version
+}
+
 func (b *backend) describeLogin() string {
 	switch {
 	case b.loggedOut():

@@ -139,7 +139,7 @@ func (in *initializer) look(ctx context.Context) (err error) {
 		case b.askError != nil:
 			state = "installed, but cannot be asked: " + oneLine(b.askError.Error())
 		case b.Ready:
-			state = b.describeLogin() + ", version " + b.Version
+			state = b.describeLogin() + ", version " + b.versionNumber()
 		}
 		fmt.Fprintf(&found, "\n  %-18s %s", b.ID, state)
 	}
@@ -176,6 +176,9 @@ func (in *initializer) chooseChain(ctx context.Context) ([]string, error) {
 		var err error
 		if chain[i], err = in.engine.Resolve("", name); err != nil {
 			return nil, err
+		}
+		if slices.Contains(chain[:i], chain[i]) {
+			return nil, usagef("%s would be in the chain twice\nhint: name the primary with --model, and each fallback once", chain[i])
 		}
 	}
 	for _, b := range in.backends {

@@ -78,16 +78,16 @@ func (a *app) serviceState(ctx context.Context) string {
 	}
 	state := manager.State(ctx)
 	if state != service.NotInstalled && state != service.Running {
-		state += "; `pinch gateway install` starts it, and its log is " + describeLog(manager, "gateway.log in the state folder")
+		state += "; `pinch gateway install` starts it, and " + describeLog(manager, "gateway.log in the state folder")
 	}
 	return state
 }
 
 func describeLog(manager *service.Manager, file string) string {
 	if manager.LogHint != "" {
-		return "shown by `" + manager.LogHint + "`"
+		return "`" + manager.LogHint + "` shows its log"
 	}
-	return file
+	return "its log is " + file
 }
 
 func (a *app) install(ctx context.Context, engine *pinch.Engine, printOnly bool) error {
@@ -116,7 +116,7 @@ func (a *app) install(ctx context.Context, engine *pinch.Engine, printOnly bool)
 	if manager.Advice != "" {
 		a.notice(manager.Advice)
 	}
-	return a.println(fmt.Sprintf("Installed and started %s.\n`pinch gateway status` shows it, and its log is %s.", manager.Path, describeLog(manager, spec.Log)))
+	return a.println(fmt.Sprintf("Installed and started %s.\n`pinch gateway status` shows its state, and %s.", manager.Path, describeLog(manager, spec.Log)))
 }
 
 func (a *app) serviceSpec(cfg *config.Config, backends []pinch.BackendInfo) (service.Spec, error) {

@@ -145,7 +145,7 @@ func (a *app) sessionsImport() *cobra.Command {
 		if a.configPath != "" {
 			next = append(next, "--config", a.configPath)
 		}
-		a.notice(fmt.Sprintf("imported %s; this continues them, and takes --model:", plural(session.Messages, "message")))
+		a.notice(fmt.Sprintf("imported %s; go on with this command, adding --model to pick who answers", plural(session.Messages, "message")))
 		return a.println(shellWords(next))
 	}, &cobra.Command{
 		Use: "import [ID]", Short: "Continue, with any model, a session that a CLI ran outside pinch",

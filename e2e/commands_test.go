@@ -32,7 +32,7 @@ func TestNewUserSetsUp(t *testing.T) {
 
 	model := modeltest.Start(t)
 	w.subscribeClaude(model.URL, "owner")
-	w.pinch("doctor").expect(0).shows("logged in (subscription)", "(Claude Code)", "0 failures, 0 warnings")
+	w.pinch("doctor").expect(0).shows("logged in (subscription)", ", version 2.", "0 failures, 0 warnings")
 	w.pinch("models", "status").expect(0).shows("ready", "logged in (subscription)")
 	if model.Count() != 0 {
 		t.Error("a check called the model")
