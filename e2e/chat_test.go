@@ -3,11 +3,14 @@
 package e2e
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
+	"example.com/pinch"
 	"example.com/pinch/modeltest"
 )
 
@@ -56,10 +59,12 @@ func TestChatOnTerminal(t *testing.T) {
 	u.press("\x1b[200~first line\r\tsecond line\x1b[201~", "[paste 1: 2 lines]")
 	u.press("\r", modeltest.DefaultText, chatPrompt)
 	assertSeen(t, model.Last(), 1, "first line\n\tsecond line")
-	for _, argv := range w.processes() {
-		if strings.Contains(argv, "--resume") {
-			t.Errorf("the first process did not serve all three turns: %s", argv)
-		}
+	// Only the process that began the session was given its id this way.
+	var session pinch.Transcript
+	w.pinch("sessions", "show", "--json").expect(0).decode(&session)
+	id := session.CLISessions[claudeCLI.backend]
+	if running := toJSON(slices.Collect(maps.Values(w.processes()))); id == "" || !strings.Contains(running, "--session-id "+id) || strings.Contains(running, "--resume") {
+		t.Errorf("the first process of session %q did not serve all three turns: %s", id, running)
 	}
 
 	made := filepath.Join(w.home, "made")

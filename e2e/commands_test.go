@@ -88,4 +88,7 @@ func TestUnitPassesSystemdVerify(t *testing.T) {
 	if verified := w.start(w.command("systemd-analyze", "--user", "verify", unit)).wait().expect(0); strings.Contains(verified.stderr, "pinch") {
 		t.Errorf("systemd objects: %s", verified)
 	}
+	// It does look for the program, so it read that path as we meant it.
+	w.must(os.Remove(program))
+	w.start(w.command("systemd-analyze", "--user", "verify", unit)).wait().expect(1, program)
 }
