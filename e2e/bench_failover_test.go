@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"fmt"
 	"testing"
 	"time"
 
@@ -12,35 +11,34 @@ import (
 
 // BenchmarkFailover times a command in which Claude meets a 429 and an API
 // answers, against a healthy one. The hand-over runs from the moment that the
-// failing server has the request to the moment that the next one has its own,
-// so it includes the time that the failing backend takes to report.
+// failing server has its request to the moment that the next one has its own,
+// so it also holds the time that the failing backend takes to report.
 func BenchmarkFailover(b *testing.B) {
-	for _, from := range []string{"claude", "other"} {
-		b.Run(map[string]string{"claude": "claude-to-api", "other": "api-to-api"}[from], func(b *testing.B) {
+	for _, from := range []string{"claude", "another-api"} {
+		b.Run(from, func(b *testing.B) {
 			w := newWorld(b)
 			primary, api := w.member(from), w.member(apiName)
 			var handOvers []time.Duration
-			runs := 0
-			timed := func(reply modeltest.Reply) func() time.Duration {
+			key := counter()
+			turn := func(reply modeltest.Reply) func() time.Duration {
 				return func() time.Duration {
-					// A session and a model name of its own keep the last run's cooldown away.
-					runs++
-					args := []string{"--session-key", fmt.Sprint(runs), "--fallback", api.ref, "--model"}
-					w.ask("earlier", append(args, primary.ref)...)
+					// A model name of its own keeps the last run's cooldown away.
+					name := key()
+					args := []string{"--session-key", name, "--model", primary.ref + "-" + name, "--fallback", api.ref}
+					w.ask("earlier", args...)
 					primary.server.Enqueue(reply)
-					start := time.Now()
-					got := w.ask("hi", append(args, fmt.Sprint(primary.ref, "-", runs))...)
-					took := time.Since(start)
+					got := w.ask("hi", args...)
 					if got.Meta.Trace.FallbackUsed != (reply.Fault != nil) {
 						b.Fatal(got.outcome)
 					} else if reply.Fault != nil {
 						handOvers = append(handOvers, api.server.Last().Time.Sub(primary.server.Last().Time))
 					}
-					return took
+					return got.outcome.took
 				}
 			}
-			compare(b, timed(modeltest.Text("fine")), timed(modeltest.RateLimit(30*time.Second)))
-			b.ReportMetric(medianMs(handOvers), "hand-over-ms")
+			compare(b, turn(modeltest.Text("fine")),
+				side{"A 429 from " + from + ", then an API's answer, against a healthy turn", atMost(2), turn(modeltest.RateLimit(30 * time.Second))})
+			reportValue("Hand-over from "+from, medianMs(handOvers), "ms", atMost(25))
 		})
 	}
 }

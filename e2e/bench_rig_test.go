@@ -3,39 +3,118 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
+	"io"
 	"os"
-	"os/exec"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
+	"text/tabwriter"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"example.com/pinch/modeltest"
 )
 
-// compare times the floor and pinch in turns, so that both meet the same load,
-// and reports each median and their ratio.
-func compare(b *testing.B, floor, withPinch func() time.Duration) {
+// Each benchmark runs once, chooses its own number of rounds, and adds rows to
+// the table that TestMain prints.
+var table []string
+
+func printTable(out io.Writer) {
+	if len(table) == 0 {
+		return
+	}
+	columns := tabwriter.NewWriter(out, 0, 0, 1, ' ', 0)
+	for _, row := range append([]string{"\n| Work\t| Floor\t| Measured\t| Ratio\t| Target\t|", "|---\t|---\t|---\t|---\t|---\t|"}, table...) {
+		fmt.Fprintln(columns, row)
+	}
+	_ = columns.Flush()
+}
+
+// A target is a bound on a row's figure. The zero value is none.
+type target struct {
+	bound   float64
+	atLeast bool
+}
+
+func atMost(bound float64) target  { return target{bound: bound} }
+func atLeast(bound float64) target { return target{bound, true} }
+
+func (t target) judge(value float64, unit string) string {
+	if t.bound == 0 {
+		return ""
+	}
+	sign, met := "≤", value <= t.bound
+	if t.atLeast {
+		sign, met = "≥", value >= t.bound
+	}
+	return fmt.Sprintf("%s %g%s %s", sign, t.bound, unit, map[bool]string{true: "met", false: "MISSED"}[met])
+}
+
+func figure(value float64) string {
+	switch {
+	case value >= 100:
+		return fmt.Sprintf("%.0f", value)
+	case value >= 10:
+		return fmt.Sprintf("%.1f", value)
+	}
+	return fmt.Sprintf("%.2f", value)
+}
+
+func reportRatio(work string, floor, measured float64, unit string, goal target) {
+	table = append(table, fmt.Sprintf("| %s\t| %s %s\t| %s %[3]s\t| %[5]sx\t| %s\t|",
+		work, figure(floor), unit, figure(measured), figure(measured/floor), goal.judge(measured/floor, "x")))
+}
+
+func reportValue(work string, value float64, unit string, goal target) {
+	table = append(table, fmt.Sprintf("| %s\t|\t| %s %s\t|\t| %s\t|", work, figure(value), unit, goal.judge(value, " "+unit)))
+}
+
+// A side is one way to do a piece of work. It returns how long that took.
+type side struct {
+	work string
+	goal target
+	run  func() time.Duration
+}
+
+const (
+	minRounds, maxRounds = 5, 100
+	// sideBudget is about how long a comparison goes on, for each of its sides.
+	sideBudget = 3 * time.Second
+)
+
+// compare times the floor and each side in turns, so that all meet the same
+// machine, and reports their medians. Each run starts when the machine is idle,
+// so that no side pays for what another left running.
+func compare(b *testing.B, floor func() time.Duration, sides ...side) {
 	b.Helper()
-	sides := [2]func() time.Duration{floor, withPinch}
-	var times [2][]time.Duration
+	sides = append([]side{{run: floor}}, sides...)
+	times := make([][]time.Duration, len(sides))
 	// The first runs fill caches and make files.
-	floor()
-	withPinch()
-	for round := 0; b.Loop(); round++ {
-		for _, side := range []int{round % 2, 1 - round%2} {
-			times[side] = append(times[side], sides[side]())
+	for _, s := range sides {
+		s.run()
+	}
+	deadline := time.Now().Add(time.Duration(len(sides)) * sideBudget)
+	for round := 0; round < minRounds || round < maxRounds && time.Now().Before(deadline); round++ {
+		for i := range sides {
+			at := (i + round) % len(sides)
+			awaitIdle()
+			times[at] = append(times[at], sides[at].run())
 		}
 	}
-	bare, ours := medianMs(times[0]), medianMs(times[1])
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(bare, "bare-ms")
-	b.ReportMetric(ours, "pinch-ms")
-	b.ReportMetric(ours/bare, "pinch/bare")
+	for i, s := range sides[1:] {
+		reportRatio(s.work, medianMs(times[0]), medianMs(times[i+1]), "ms", s.goal)
+	}
+}
+
+// awaitIdle returns once nothing else has been runnable for 20 ms, or after 3 s.
+func awaitIdle() {
+	for quiet, deadline := 0, time.Now().Add(3*time.Second); quiet < 10 && time.Now().Before(deadline); quiet++ {
+		time.Sleep(2 * time.Millisecond)
+		if load, _ := os.ReadFile("/proc/loadavg"); !strings.Contains(string(load), " 1/") {
+			quiet = -1
+		}
+	}
 }
 
 func medianMs(times []time.Duration) float64 {
@@ -43,40 +122,59 @@ func medianMs(times []time.Duration) float64 {
 	return (times[(len(times)-1)/2] + times[len(times)/2]).Seconds() * 1000 / 2
 }
 
-// trivialMCPServer serves one tool over HTTP until the test ends, and returns its URL.
-func trivialMCPServer(t testing.TB) string {
-	server := mcp.NewServer(&mcp.Implementation{Name: "trivial", Version: "1"}, nil)
-	mcp.AddTool(server, &mcp.Tool{Name: "ping"}, func(context.Context, *mcp.CallToolRequest, struct{}) (*mcp.CallToolResult, any, error) {
-		return &mcp.CallToolResult{}, nil, nil
-	})
-	listener := httptest.NewServer(mcp.NewStreamableHTTPHandler(
-		func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: true, JSONResponse: true}))
-	t.Cleanup(listener.Close)
-	return listener.URL
+func timed(work func()) func() time.Duration {
+	return func() time.Duration {
+		start := time.Now()
+		work()
+		return time.Since(start)
+	}
 }
 
-// bareClaude is Claude Code driven directly: its tools off, a one-line system
-// prompt and one MCP server. Write [bareClaudeLine] to its stdin for each turn.
-func (w *world) bareClaude(mcpURL string) *exec.Cmd {
-	cmd := w.command("claude", "--print", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose",
-		"--include-partial-messages", "--setting-sources", "user", "--model", claudeCLI.model,
-		"--tools", "", "--system-prompt", "You are a helpful assistant.",
-		"--strict-mcp-config", "--mcp-config", toJSON(object{"mcpServers": object{"trivial": object{"type": "http", "url": mcpURL}}}))
-	w.must(os.MkdirAll(w.workspace, 0o700))
-	cmd.Dir = w.workspace
-	return cmd
+// answeredIn waits for a process that must print the model's answer.
+func (p *process) answeredIn() time.Duration {
+	p.w.t.Helper()
+	out := p.wait().expect(0)
+	if !strings.Contains(out.stdout, modeltest.DefaultText) {
+		p.w.t.Fatalf("no answer: %s", out)
+	}
+	return out.took
 }
 
-func bareClaudeLine(message string) string {
-	return toJSON(object{"type": "user", "message": object{"role": "user", "content": message}}) + "\n"
+// counter returns a function that gives another name each time.
+func counter() func() string {
+	n := 0
+	return func() string {
+		n++
+		return "n" + strconv.Itoa(n)
+	}
+}
+
+// prose returns text of a size, with the line breaks, quotes and non-ASCII
+// letters that JSON has to work for.
+func prose(size int) string {
+	const line = "The \"quick\" brown fox jumps over the lazy dog, naïvely: if (a < b) { return c; }\n"
+	return strings.ToValidUTF8(strings.Repeat(line, size/len(line)+1)[:size], "")
 }
 
 // peakMB returns the most memory that the running process has held, without
 // its children, or zero once it has ended.
-func (p *process) peakMB() float64 {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
+func (p *process) peakMB() float64 { return peakMB(p.cmd.Process.Pid) }
+
+func peakMB(pid int) float64 {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	_, rest, _ := strings.Cut(string(status), "VmHWM:")
 	var kibibytes float64
 	_, _ = fmt.Sscan(rest, &kibibytes)
 	return kibibytes * 1024 / 1e6
+}
+
+// finalPeakMB follows a process to its end. The usage that wait(2) reports is
+// no help: it is the larger of pinch's and its child's.
+func (p *process) finalPeakMB() (peak float64) {
+	for now := p.peakMB(); now > 0; now = p.peakMB() {
+		peak = max(peak, now)
+		time.Sleep(200 * time.Microsecond)
+	}
+	p.wait().expect(0)
+	return peak
 }

@@ -37,7 +37,9 @@ func TestMain(m *testing.M) {
 		fmt.Fprintln(os.Stderr, "e2e:", err)
 		os.Exit(1)
 	}
-	os.Exit(m.Run())
+	code := m.Run()
+	printTable(os.Stdout)
+	os.Exit(code)
 }
 
 func checkRig() error {
