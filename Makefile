@@ -24,8 +24,11 @@ e2e: build programs
 	@if grep -qs '^func Test.*AsRoot' e2e/*_test.go; then \
 		$(e2e) -exec "$(isolate) --root" -run '$(RUN)' ./e2e; fi
 
+# OPENCLAW=1 also installs and times two OpenClaw releases.
 bench: build programs
-	$(e2e) -exec "$(isolate)" -run '^$$' -bench '$(RUN)' -benchtime=40x ./e2e
+	CGO_ENABLED=0 go build -trimpath -o bin/ ./e2e/floor/...
+	$(if $(OPENCLAW),scripts/install-openclaw)
+	$(e2e) $(if $(OPENCLAW),-tags 'e2e openclaw') -exec "$(isolate)" -run '^$$' -bench '$(RUN)' -benchtime=1x ./e2e
 
 # The pinned CLIs. A link to another checkout's copy is that checkout's to refresh.
 programs:

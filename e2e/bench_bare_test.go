@@ -130,12 +130,16 @@ func (b bareCLI) live() func(message string) time.Duration {
 	case "gemini":
 		peer.call("initialize", object{"protocolVersion": 1, "clientCapabilities": object{}}, `"agentCapabilities"`)
 		session := peer.call("session/new", object{"cwd": b.w.workspace, "mcpServers": []any{}}, `"result":{"sessionId"`)["sessionId"]
-		turn = func(message string) { peer.call("session/prompt", object{"sessionId": session, "prompt": text(message)}, `"end_turn"`) }
+		turn = func(message string) {
+			peer.call("session/prompt", object{"sessionId": session, "prompt": text(message)}, `"end_turn"`)
+		}
 	default:
-	peer.call("initialize", object{"clientInfo": object{"name": "bench", "version": "1"}}, `"result"`)
-	fmt.Fprintln(stdin, `{"method":"initialized"}`)
-	thread := peer.call("thread/start", object{"cwd": b.w.workspace, "sandbox": "read-only"}, `"result":{"thread"`)["thread"].(object)["id"]
-	turn = func(message string) { peer.call("turn/start", object{"threadId": thread, "input": text(message)}, `"turn/completed"`) }
+		peer.call("initialize", object{"clientInfo": object{"name": "bench", "version": "1"}}, `"result"`)
+		fmt.Fprintln(stdin, `{"method":"initialized"}`)
+		thread := peer.call("thread/start", object{"cwd": b.w.workspace, "sandbox": "read-only"}, `"result":{"thread"`)["thread"].(object)["id"]
+		turn = func(message string) {
+			peer.call("turn/start", object{"threadId": thread, "input": text(message)}, `"turn/completed"`)
+		}
 	}
 	return func(message string) time.Duration { return timed(func() { turn(message) })() }
 }

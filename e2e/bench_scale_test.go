@@ -127,7 +127,9 @@ func BenchmarkImage(b *testing.B) {
 				_, _ = rand.NewChaCha8([32]byte{}).Read(data)
 				copy(data, "\x89PNG\r\n\x1a\n")
 				image, key := w.write("image.png", string(data)), counter()
-				return commandWork(func() *process { return w.startAgent("look", "--image", image, "--model", model, "--session-key", key()) })
+				return commandWork(func() *process {
+					return w.startAgent("look", "--image", image, "--model", model, "--session-key", key())
+				})
 			})
 	}
 }

@@ -76,7 +76,9 @@ func TestCodexIgnoresTheUsersExtensions(t *testing.T) {
 	w, server := newCodexWorld(t)
 	w.set("tools.exec", object{"security": "full", "ask": "off"})
 	w.writeWorkspace("AGENTS.md", "agents-marker")
-	touch := func(name string) string { return fmt.Sprintf("command = 'touch'\nargs = ['%s/%s']\n", w.workspace, name) }
+	touch := func(name string) string {
+		return fmt.Sprintf("command = 'touch'\nargs = ['%s/%s']\n", w.workspace, name)
+	}
 	config := extendCodexConfig(w, fmt.Sprintf("notify = ['sh', '-c', 'touch %s/notified']", w.workspace),
 		"[mcp_servers.mine]\n"+touch("mine")+"[mcp_servers.openclaw]\n"+touch("namesake")+
 			fmt.Sprintf("[projects.'%s']\ntrust_level = 'trusted'\n", w.workspace))
