@@ -3,6 +3,8 @@ RUN ?= .
 TESTFLAGS ?=
 
 isolate = '$(CURDIR)/scripts/isolate'
+# Tests named *AsRoot* have a pass of their own, unless RUN names others.
+root_run = $(if $(filter .,$(RUN)),AsRoot,$(if $(findstring AsRoot,$(RUN)),$(RUN)))
 e2e = go test -tags e2e -count=1 -timeout=60m $(TESTFLAGS)
 
 .PHONY: build test lint e2e bench programs
@@ -21,8 +23,7 @@ lint: programs
 e2e: build programs
 	CGO_ENABLED=0 go build -trimpath -o bin/custom-backend ./examples/custom-backend
 	$(e2e) -exec "$(isolate)" -run '$(RUN)' -skip AsRoot ./e2e ./internal/json5
-	@if grep -qs '^func Test.*AsRoot' e2e/*_test.go; then \
-		$(e2e) -exec "$(isolate) --root" -run '$(RUN)' ./e2e; fi
+	$(if $(root_run),$(e2e) -exec "$(isolate) --root" -run '$(root_run)' ./e2e)
 
 # OPENCLAW=1 also installs and times two OpenClaw releases.
 bench: build programs
