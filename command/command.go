@@ -66,6 +66,9 @@ func Run(ctx context.Context, process Process, plugins ...plugin.Plugin) int {
 	return a.report(ctx, err)
 }
 
+// Tree returns the commands, to generate man pages and the like from. To run one, call [Run].
+func Tree() *cobra.Command { return new(app).rootCommand() }
+
 // An app is one run of the command line.
 type app struct {
 	Process
@@ -88,6 +91,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.approvalsCommand(),
 		a.chatCommand(),
 		a.configCommand(),
+		a.dashboardCommand(),
 		a.doctorCommand(),
 		a.gatewayCommand(),
 		a.initCommand(),

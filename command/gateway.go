@@ -159,18 +159,23 @@ type gatewayReport struct {
 	RunsLocally string `json:"runsLocally,omitzero"`
 }
 
-func (a *app) gatewayStatus(ctx context.Context) error {
-	// The gateway runs on with a config that has gone bad, and can still be asked.
+// runningGateway also finds one that runs on with a config that has gone bad, as loadErr then says.
+func (a *app) runningGateway(ctx context.Context) (client *gatewayapi.Client, loadErr, err error) {
 	cfg, loadErr := config.Load(a.source())
 	if loadErr != nil {
 		if cfg, _ = config.Parse(nil, a.source()); cfg == nil {
-			return loadErr
+			return nil, nil, loadErr
 		}
 	}
-	client, err := findGateway(cfg)
-	if errors.Is(err, gatewayapi.ErrNotRunning) {
-		return fmt.Errorf("%w for %s\n  service: %s\nhint: start one with pinch gateway run", err, cfg.StateDir, a.serviceState(ctx))
-	} else if err != nil {
+	if client, err = findGateway(cfg); errors.Is(err, gatewayapi.ErrNotRunning) {
+		err = fmt.Errorf("%w for %s\n  service: %s\nhint: start one with pinch gateway run", err, cfg.StateDir, a.serviceState(ctx))
+	}
+	return client, loadErr, err
+}
+
+func (a *app) gatewayStatus(ctx context.Context) error {
+	client, loadErr, err := a.runningGateway(ctx)
+	if err != nil {
 		return err
 	}
 	report := gatewayReport{Service: a.serviceState(ctx)}

@@ -42,7 +42,7 @@ func (s *Server) accessFor(cfg *config.Config) (*access, error) {
 
 func (s *Server) withToken(next http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if !s.access.Load().admitsToken(r.Header) {
+		if access := s.access.Load(); !access.admitsToken(r.Header) && !s.signIns.admits(access, r) {
 			w.Header().Set("WWW-Authenticate", `Bearer realm="pinch"`)
 			writeError(w, r, http.StatusUnauthorized, "the token is missing or wrong; send what `pinch gateway token` prints as the API key")
 			return

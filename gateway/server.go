@@ -60,6 +60,7 @@ type Server struct {
 	open, guarded *http.ServeMux
 	access        atomic.Pointer[access]
 	approvals     *approvals
+	signIns       signIns
 	meters        *meters
 	work          work
 	reloading     sync.Mutex
@@ -101,6 +102,7 @@ func New(engine *pinch.Engine, options Options) (*Server, error) {
 func (s *Server) route() {
 	s.open.Handle("/", s.withToken(s.guarded))
 	s.open.HandleFunc("GET /healthz", s.health)
+	s.routeDashboard()
 
 	models := http.NewServeMux()
 	mountModelAPIs(models, s.engine, modelAPIOptions{

@@ -72,6 +72,11 @@ type Answer struct {
 	Allow bool `json:"allow"`
 }
 
+// A SignIn is the response of POST /pinch/v1/signin/code, and the body of POST /pinch/v1/signin.
+type SignIn struct {
+	Code string `json:"code,omitzero"`
+}
+
 // Status is the response of GET /pinch/v1/status.
 type Status struct {
 	Version       string `json:"version"`

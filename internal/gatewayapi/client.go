@@ -168,6 +168,13 @@ func (c *Client) Status(ctx context.Context) (status Status, err error) {
 	return status, err
 }
 
+// PageLink returns a link that signs one browser in to the web page, for a short while.
+func (c *Client) PageLink(ctx context.Context) (string, error) {
+	var signIn SignIn
+	err := c.call(ctx, "signin/code", struct{}{}, &signIn)
+	return c.URL + "/#code=" + signIn.Code, err
+}
+
 // Match returns a [*DeclinedError] if the gateway would decline the Caller's turns.
 func (c *Client) Match(ctx context.Context) error {
 	return c.call(ctx, "match", c.Caller, &struct{}{})

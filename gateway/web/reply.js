@@ -1,0 +1,92 @@
+/** @import {Attempt, Line, Result, TurnEvent} from "./types.js" */
+import { questionCard } from "./approvals.js";
+import { fill, fix, h, note, problem, sentence } from "./dom.js";
+import { words } from "./format.js";
+import { ref } from "./timeline.js";
+import { folded, prose, receipt } from "./transcript.js";
+
+/** A model that is cooling down is skipped in every turn, so that takes only a line. @param {Attempt} attempt */
+function setback(attempt) {
+	const why = [h("p", {}, ...sentence(attempt.error ?? "")), fix(attempt.hint)];
+	return attempt.result === "skipped"
+		? folded(`${ref(attempt)} was skipped: ${words(attempt.reason)}`, () => why)
+		: note("warn", `${ref(attempt)} failed: ${words(attempt.reason)}`, ...why);
+}
+
+/** One turn's answer, as it arrives. */
+export class Reply {
+	/** The answer, once there is one. @type {Result | undefined} */
+	result;
+	/** Whether the gateway said how the turn ended. */
+	ended = false;
+	#notes = h("div", { class: "stack" });
+	#thoughts = h("p", { class: "text" });
+	#reasoning = h("details", { class: "folded", hidden: true }, h("summary", {}, "Reasoning"), h("div", {}, this.#thoughts));
+	#text = h("p", { class: "text", dir: "auto" });
+	#body = h("div", { class: "message assistant" }, this.#reasoning, this.#text);
+	#activity = h("p", { class: "activity muted small" }, "Waiting");
+	/** @type {Map<string, HTMLElement>} */
+	#questions = new Map();
+	#noticed = new Set();
+	element = h("div", { class: "reply", "aria-busy": "true" }, this.#notes, this.#body, this.#activity);
+
+	/** @param {Line} line */
+	take({ event, question, settled, result, error }) {
+		if (event) this.#progress(event);
+		if (question) this.#questions.set(question.id, this.element.appendChild(questionCard(question)));
+		if (settled) this.#questions.get(settled)?.remove();
+		if (result) this.#answer(result);
+		// Each failed attempt of a chain has been shown with its fix.
+		if (error) this.element.append(problem(result ? "Something went wrong" : "No answer", error.kind === "chain" ? "No model could answer." : error.message));
+		this.ended ||= Boolean(result || error);
+	}
+
+	/** @param {TurnEvent} event */
+	#progress({ kind, text = "", model, attempt }) {
+		switch (kind) {
+			case "attempt":
+				return fill(this.#activity, `Asking ${model}`);
+			case "tool":
+				return fill(this.#activity, `Running ${text}`);
+			case "text":
+				fill(this.#activity, "Writing");
+				return this.#text.append(text);
+			case "thinking":
+				this.#reasoning.hidden = false;
+				fill(this.#activity, "Thinking");
+				return this.#thoughts.append(text);
+			case "reset":
+				this.#reasoning.hidden = true;
+				fill(this.#thoughts);
+				return fill(this.#text);
+			case "notice":
+				return this.#notice(text);
+			case "failed":
+				return attempt && this.#notes.append(setback(attempt));
+		}
+	}
+
+	/** @param {string} text */
+	#notice(text) {
+		if (!this.#noticed.has(text)) this.#notes.append(h("p", { class: "note plain" }, ...sentence(text)));
+		this.#noticed.add(text);
+	}
+
+	/** @param {Result} result */
+	#answer(result) {
+		this.result = result;
+		for (const text of result.notices ?? []) this.#notice(text);
+		fill(this.#body, this.#reasoning, ...(result.text ? prose(result.text) : [h("p", { class: "muted" }, "The model ended its turn without a reply.")]));
+		if (result.attempts.length) {
+			this.element.append(receipt({ ...result, at: new Date().toISOString(), answered: true, model: `${result.provider}/${result.model}` }, false));
+		}
+	}
+
+	/** @param {HTMLElement} [outcome] What to show if the gateway did not say. */
+	close(outcome) {
+		this.#activity.remove();
+		for (const card of this.#questions.values()) card.remove();
+		if (outcome && !this.ended) this.element.append(outcome);
+		this.element.ariaBusy = "false";
+	}
+}
