@@ -7,10 +7,14 @@ isolate = '$(CURDIR)/scripts/isolate'
 root_run = $(if $(filter .,$(RUN)),AsRoot,$(if $(findstring AsRoot,$(RUN)),$(RUN)))
 e2e = go test -tags e2e -count=1 -timeout=60m $(TESTFLAGS)
 
-.PHONY: build test lint e2e bench programs
+.PHONY: build dist installs test lint e2e bench programs
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/pinch ./cmd/pinch
+
+# make dist TARGETS=linux/arm64 picks platforms, and VERSION=v1.2.3 names the release.
+dist:
+	scripts/dist dist $(TARGETS)
 
 test:
 	go test ./...
@@ -20,7 +24,7 @@ lint: programs
 	e2e/node_modules/.bin/oxlint --deny-warnings -D correctness -D suspicious e2e/clients gateway
 	go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0 run ./...
 
-e2e: build programs
+e2e: build programs installs
 	CGO_ENABLED=0 go build -trimpath -o bin/custom-backend ./examples/custom-backend
 	$(e2e) -exec "$(isolate)" -run '$(RUN)' -skip AsRoot ./e2e ./internal/json5
 	$(if $(root_run),$(e2e) -exec "$(isolate) --root" -run '$(root_run)' ./e2e)
@@ -34,3 +38,7 @@ bench: build programs
 # The pinned CLIs. A link to another checkout's copy is that checkout's to refresh.
 programs:
 	@cd e2e && { test -L node_modules || npm ls >/dev/null 2>&1 || npm ci --no-audit --no-fund; }
+
+# What the tests of installing run: each needs Go, which isolation leaves out.
+installs:
+	@if [ '$(RUN)' = . ] || echo '$(RUN)' | grep -q Install; then e2e/installs bin/installs; fi

@@ -9,9 +9,15 @@ import (
 
 const modulePath = "example.com/pinch"
 
-// version is what the Go tool recorded for pinch's module: a tag, or a date and
-// a commit. In a custom build that module is a dependency.
+// release is set only by the linker, in scripts/dist.
+var release string
+
+// version is the release's, or else what the Go tool recorded for pinch's module:
+// a tag, or a date and a commit. In a custom build that module is a dependency.
 func version() string {
+	if release != "" {
+		return release
+	}
 	if info, ok := debug.ReadBuildInfo(); ok {
 		for _, module := range append(info.Deps, &info.Main) {
 			if module.Path == modulePath && module.Version != "" && module.Version != "(devel)" {
