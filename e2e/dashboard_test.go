@@ -47,8 +47,8 @@ func (b *browser) say(message string) {
 	b.press(message)
 	// chromedp types the character even if the page cancels the key, as no keyboard does.
 	act(b, chromedp.KeyEvent(kb.Enter, func(event *input.DispatchKeyEventParams) {
-		if event.Type == chromedp.KeyChar {
-			event.Type = chromedp.KeyUp
+		if event.Type == kb.KeyChar {
+			event.Type = kb.KeyUp
 		}
 	}))
 }
