@@ -89,6 +89,8 @@ func overlayMCP(launch *plugin.Launch) error {
 	// model may have no tool to read.
 	launch.Env["CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT"] = "0"
 	launch.Env["MAX_MCP_OUTPUT_TOKENS"] = cmp.Or(launch.Env["MAX_MCP_OUTPUT_TOKENS"], "1000000")
+	// It would also cut a tool's description, where a caller's rules for it are.
+	launch.Env["CLAUDE_CODE_MAX_MCP_DESCRIPTION_LENGTH"] = "1000000"
 	path, err := launch.WriteFile("mcp.json", config)
 	launch.Args = append(plugin.CutSwitch(launch.Args, "--strict-mcp-config"), "--mcp-config", path, "--strict-mcp-config")
 	return err

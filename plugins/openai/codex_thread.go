@@ -50,6 +50,8 @@ func codexThreadParams(launch *plugin.Launch, own *codexConfig, skills []string)
 	config["mcp_servers"] = codexServers(launch, own)
 	if launch.MCP != nil {
 		config["shell_environment_policy.set."+launch.MCP.TokenVariable] = ""
+		// pinch bounds its own tools' results, and a caller's must arrive whole.
+		config["tool_output_token_limit"] = 1_000_000
 	}
 	if budget := launch.ContextTokens; budget > 0 && budget != codexContextWindow(launch.Model) {
 		config["model_auto_compact_token_limit"] = budget * 9 / 10
