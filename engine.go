@@ -58,6 +58,8 @@ type Engine struct {
 	live       pool.Pool[*worker]
 	spares     pool.Pool[*worker]
 	slots      slots
+	// answering holds, as keys, the workers that are in an attempt.
+	answering sync.Map
 	// pruned is when old conversations were last dropped, in Unix seconds.
 	pruned atomic.Int64
 

@@ -26,6 +26,8 @@ type worker struct {
 	// pass is nil without bundleMcp.
 	pass      *bridge.Pass
 	recipeKey string
+	// launchID is the session id that the process was started with, if any.
+	launchID string
 	// binding is the session as this process holds it.
 	binding history.Binding
 	// parked is a turn of the CLI that waits for the caller's tool results.
@@ -66,6 +68,7 @@ func giveBridge(launch *plugin.Launch, url, token string) {
 func (e *Engine) startWorker(p *recipe, resumeID string, prompt *plugin.Prompt) (w *worker, err error) {
 	w = &worker{recipeKey: p.key}
 	launch := p.launchFor(resumeID, prompt)
+	w.launchID = launch.SessionID
 	delete(launch.Env, bridge.TokenVariable)
 	if *p.backend.Config.BundleMCP {
 		if w.pass, err = e.bridge.Open(p.tools); err != nil {
@@ -145,6 +148,17 @@ func (e *Engine) prepareSpare(p *recipe) {
 		defer e.mu.Unlock()
 		delete(e.warming, p.key)
 	})
+}
+
+// IsAnswering reports whether a CLI session is working on a turn of this engine.
+// A server can so tell that a request comes from its own backend.
+func (e *Engine) IsAnswering(cliSessionID string) bool {
+	for w := range e.answering.Range {
+		if cliSessionID != "" && w.(*worker).launchID == cliSessionID {
+			return true
+		}
+	}
+	return false
 }
 
 // LiveProcesses lists the CLIs that are waiting, spares last.

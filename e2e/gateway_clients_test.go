@@ -239,14 +239,34 @@ func agentAsClient(w *world, c cli, g *runningGateway, task string) *exec.Cmd {
 		return w.command("claude", "-p", task, "--permission-mode", "bypassPermissions")
 	}
 	w.env["PINCH_GATEWAY_TOKEN"] = g.token
-	w.write(".codex/config.toml", fmt.Sprintf(`model = "auto"
-model_provider = "pinch"
-
-[model_providers.pinch]
+	w.write(".codex/config.toml", fmt.Sprintf(`[model_providers.pinch]
 name = "pinch"
 base_url = "%s/v1"
 env_key = "PINCH_GATEWAY_TOKEN"
 wire_api = "responses"
 `, g.url))
-	return w.command("codex", "exec", "--skip-git-repo-check", "--dangerously-bypass-approvals-and-sandbox", "-c", "analytics.enabled=false", task)
+	return w.command("codex", "exec", "-m", "auto", "-c", "model_provider=pinch",
+		"--skip-git-repo-check", "--dangerously-bypass-approvals-and-sandbox", "-c", "analytics.enabled=false", task)
+}
+
+func TestGatewayServesOpencode(t *testing.T) {
+	t.Parallel()
+	w, model := claudeWorld(t)
+	model.Handle(func(r *modeltest.Request) modeltest.Reply {
+		// It also asks for a title, without tools.
+		if _, offered := r.FindTool("bash"); offered && len(r.ToolResults()) == 0 {
+			return modeltest.Call("bash", `{"command":"echo did-$((20+1))","description":"Add"}`)
+		}
+		return modeltest.Text(fmt.Sprintf("I saw the sum %d times.", r.Count("did-21")))
+	})
+	g := w.startGateway()
+	user := newWorld(t)
+	user.env["PINCH_GATEWAY_TOKEN"], user.env["OPENCODE_DISABLE_MODELS_FETCH"] = g.token, "1"
+	user.write(".config/opencode/opencode.json", toJSON(object{"model": "pinch/auto", "provider": object{"pinch": object{
+		"npm": "@ai-sdk/openai-compatible", "models": object{"auto": object{}},
+		"options": object{"baseURL": g.url + "/v1", "apiKey": "{env:PINCH_GATEWAY_TOKEN}"},
+	}}}))
+	if out := user.start(user.command("opencode", "run", "Add them up.")).wait().expect(0); !strings.Contains(out.stdout, "I saw the sum 1 times.") {
+		t.Error(out)
+	}
 }

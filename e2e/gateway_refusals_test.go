@@ -124,3 +124,15 @@ func TestGatewayIsNotHeldUpByASlowOrVanishedClient(t *testing.T) {
 		t.Errorf("the next turn of the vanished client's session got %+v", reply)
 	}
 }
+
+func TestGatewayRefusesItsOwnBackend(t *testing.T) {
+	t.Parallel()
+	w, _ := claudeWorld(t)
+	w.chain(claudeCLI.ref(), "echo-cli/last")
+	g := w.startGateway()
+	w.write(".claude/settings.json", toJSON(object{"env": object{"ANTHROPIC_BASE_URL": g.url, "ANTHROPIC_AUTH_TOKEN": g.token}}))
+	result := g.turn(pinch.Turn{Message: "hi", Timeout: patience / 2})
+	if result.Provider != "echo-cli" || !strings.Contains(result.Attempts[0].Error, "backend of the gateway") {
+		t.Errorf("got %+v", result)
+	}
+}

@@ -36,6 +36,10 @@ func (a *modelAPIs) turnOf(header http.Header, x *wire.Exchange) (pinch.Turn, er
 	if x.Model == "" {
 		return pinch.Turn{}, &pinch.RequestError{Problem: `the request needs a model: "pinch" for the agent, "auto" for a plain call, or one of /v1/models`}
 	}
+	// Each round of such a loop would start one more process.
+	if a.engine.IsAnswering(header.Get("X-Claude-Code-Session-Id")) {
+		return pinch.Turn{}, &pinch.RequestError{Problem: "this CLI is a backend of the gateway that it calls; take the gateway's URL out of the CLI's settings, and set it for one command instead"}
+	}
 	agentID, isAgent := agentOfModel(x.Model)
 	agent, err := a.agent(cmp.Or(header.Get("X-Openclaw-Agent-Id"), agentID))
 	if err != nil {
