@@ -2,6 +2,7 @@ package pinch
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -17,6 +18,9 @@ import (
 // openCallID stands for the id of a session that is parked on a tool call. Such
 // a session is only ever continued by its process, so the real id is not needed.
 const openCallID = "open-call"
+
+// versionTimeout bounds how long the next candidate waits for a failed CLI's version.
+const versionTimeout = 5 * time.Second
 
 // A cliTurn is what has been decided for one attempt of a CLI.
 type cliTurn struct {
@@ -70,10 +74,11 @@ func (a *attempt) askCLI() (reply plugin.Reply, err error) {
 	reply, err = w.converse(a, t.prompt, clirun.Deadlines{
 		Silence:   recipe.backend.Silence(t.plan.Resume, r.turn.Timeout),
 		FirstByte: a.firstByte(false),
+		Resume:    t.plan.Resume,
 	})
 	if err != nil {
 		a.discard(key, w, recipe, err)
-		return reply, err
+		return reply, a.withVersion(recipe, err)
 	}
 	a.adopt(key, w, t, reply.SessionID)
 	return reply, nil
@@ -270,6 +275,24 @@ func (a *attempt) discard(key string, w *worker, recipe *recipe, err error) {
 	} else {
 		w.Close()
 	}
+}
+
+// withVersion names the version of a CLI that started and then refused to run,
+// as one does that does not know a flag. Like [Engine.AskCLI], it asks only a
+// CLI that a plugin knows.
+func (a *attempt) withVersion(recipe *recipe, err error) error {
+	failure, _ := errors.AsType[*plugin.Failure](err)
+	if failure == nil || failure.Reason != plugin.Unavailable || recipe.backend.Login == nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(a.turn.ctx, versionTimeout)
+	defer cancel()
+	named := *failure
+	if version, _ := a.turn.engine.version(ctx, recipe.backend, recipe.program, recipe.launch.Env); version != "" {
+		named.Message = "version " + version + " " + named.Message
+	}
+	named.Hint = cmp.Or(named.Hint, "update "+recipe.program+", or take a flag that it does not know out of "+recipe.backend.Key("args"))
+	return &named
 }
 
 // adopt says what becomes of the binding and the process of an attempt that answered.

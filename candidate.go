@@ -156,10 +156,7 @@ func (a *access) reachCLI(ctx context.Context, cfg *config.Config, c *candidate,
 	b := c.backend
 	program, info, err := proc.Find(b.cli.Config.Command, cfg.Env["PATH"])
 	if err != nil {
-		install := "install it"
-		if b.cli.InstallHint != "" {
-			install += " (" + b.cli.InstallHint + ")"
-		}
+		install := cmp.Or(b.cli.InstallHint, "install it")
 		return &plugin.Failure{Reason: plugin.Unavailable, Message: err.Error(), Hint: install + ", or set " + b.cli.Key("command") + " to its full path"}
 	}
 	a.program, a.env = program, b.cli.Env(cfg.Env, b.hidden)

@@ -161,8 +161,8 @@ func (t *retry) after(a *attempt, failure *plugin.Failure) (wait time.Duration, 
 	r, c := a.turn, a.candidate
 	crashed := failure.Reason == plugin.Unknown && !a.began
 	switch {
-	case crashed && a.reused && !t.restarted:
-		// The live process died while it was idle.
+	case (crashed || failure.Reason == plugin.EmptyResponse && !a.began) && a.reused && !t.restarted:
+		// The live process ended while it was idle.
 		t.restarted = true
 		return 0, true
 	case a.resumed && t.lost == "" && (failure.Reason == plugin.SessionExpired ||

@@ -153,24 +153,31 @@ func TestAnErrorIsNeverAnAnswer(t *testing.T) {
 		reason   plugin.Reason
 		message  string
 	}{
-		"prints nothing":             {"true", nil, plugin.EmptyResponse, "empty"},
-		"exits 0 with an error":      {"echo 'Error: not logged in' >&2", nil, plugin.Auth, "not logged in"},
-		"exits 1 after text":         {"echo partial; echo boom >&2; exit 1", nil, plugin.Unknown, "status 1: boom"},
-		"explains itself on stdout":  {"echo 'Invalid API key'; exit 1", nil, plugin.Auth, "Invalid API key"},
-		"rejects a flag":             {"echo \"error: unknown option '--foo'\" >&2; exit 2", nil, plugin.Unavailable, "--foo"},
-		"is killed":                  {"kill -9 $$", nil, plugin.Unknown, "signal"},
-		"an error record and exit 0": {`echo '{"is_error":true,"result":"Credit balance is too low"}'`, jsonOut, plugin.Billing, "Credit"},
-		"an error ends stderr":       {`echo '{"error":{"message":"no","code":401}}' >&2; exit 145`, jsonOut, plugin.Auth, "no"},
-		"cut JSON":                   {`echo '{"result":"half'`, jsonOut, plugin.Format, "whole JSON"},
-		"text, then a failed turn":   {`echo '{"item":{"text":"a"}}'; echo '{"type":"turn.failed","error":{"message":"model not found"}}'`, jsonl, plugin.ModelNotFound, "model not found"},
-		"garbage for JSONL":          {"echo '<html>'", jsonl, plugin.Format, "<html>"},
-		"garbage for a dialect":      {"echo '<html>'", dialect, plugin.Format, "<html>"},
-		"invalid UTF-8":              {`printf '\377\376x\n'`, nil, plugin.Format, "UTF-8"},
-		"escapes in its error":       {`printf '\033[31mbad\033]0;title\007\n' >&2; exit 1`, nil, plugin.Unknown, "status 1: bad ]0;title"},
-		"endless lines":              {"command -p yes '{}'", jsonl, plugin.Format, "maxTurnLines"},
-		"endless text":               {"command -p yes " + strings.Repeat("y", 999), nil, plugin.Format, "maxTurnRawChars"},
-		"one endless line":           {"command -p cat /dev/zero", dialect, plugin.Format, "maxTurnRawChars"},
-		"silence":                    {"command -p sleep 60", watchdog, plugin.Timeout, "silence watchdog"},
+		"prints nothing":               {"true", nil, plugin.EmptyResponse, "empty"},
+		"exits 0 with an error":        {"echo 'Error: not logged in' >&2", nil, plugin.Auth, "not logged in"},
+		"exits 1 after text":           {"echo partial; echo boom >&2; exit 1", nil, plugin.Unknown, "status 1: boom"},
+		"explains itself on stdout":    {"echo 'Invalid API key'; exit 1", nil, plugin.Auth, "Invalid API key"},
+		"rejects a flag":               {"echo \"error: unknown option '--foo'\" >&2; exit 2", nil, plugin.Unavailable, "--foo"},
+		"is killed":                    {"kill -9 $$", nil, plugin.Unknown, "signal"},
+		"an error record and exit 0":   {`echo '{"is_error":true,"result":"Credit balance is too low"}'`, jsonOut, plugin.Billing, "Credit"},
+		"an error ends stderr":         {`echo '{"error":{"message":"no","code":401}}' >&2; exit 145`, jsonOut, plugin.Auth, "no"},
+		"cut JSON":                     {`echo '{"result":"half'`, jsonOut, plugin.Format, "whole JSON"},
+		"text, then a failed turn":     {`echo '{"item":{"text":"a"}}'; echo '{"type":"turn.failed","error":{"message":"model not found"}}'`, jsonl, plugin.ModelNotFound, "model not found"},
+		"garbage for JSONL":            {"echo '<html>'", jsonl, plugin.Format, "<html>"},
+		"garbage for a dialect":        {"echo '<html>'", dialect, plugin.Format, "<html>"},
+		"garbage for Gemini's dialect": {"echo '<html>'", object{"jsonlDialect": "gemini-stream-json"}, plugin.Format, "<html>"},
+		"garbage for claude-stdio":     {"echo '<html>'", object{"liveSession": "claude-stdio"}, plugin.Format, "<html>"},
+		"garbage for ACP":              {"echo '<html>'", object{"liveSession": "acp"}, plugin.Format, "<html>"},
+		"garbage for app-server":       {"echo '<html>'", object{"liveSession": "codex-app-server"}, plugin.Format, "<html>"},
+		"a live CLI's error on stdout": {"echo 'Please log in'; exit 1", object{"liveSession": "acp"}, plugin.Auth, "status 1: Please log in"},
+		"a banner is not to blame":     {"echo Welcome; echo '{}'", dialect, plugin.EmptyResponse, "without an answer"},
+		"usage text after a bad flag":  {"printf 'Unknown argument: foo\\n --auth  authentication\\n' >&2; exit 1", nil, plugin.Unavailable, "foo"},
+		"invalid UTF-8":                {`printf '\377\376x\n'`, nil, plugin.Format, "UTF-8"},
+		"escapes in its error":         {`printf '\033[31mbad\033]0;title\007\n' >&2; exit 1`, nil, plugin.Unknown, "status 1: bad ]0;title"},
+		"endless lines":                {"command -p yes '{}'", jsonl, plugin.Format, "maxTurnLines"},
+		"endless text":                 {"command -p yes " + strings.Repeat("y", 999), nil, plugin.Format, "maxTurnRawChars"},
+		"one endless line":             {"command -p cat /dev/zero", dialect, plugin.Format, "maxTurnRawChars"},
+		"silence":                      {"command -p sleep 60", watchdog, plugin.Timeout, "silence watchdog"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -196,7 +203,45 @@ func TestMissingProgramNamesTheKey(t *testing.T) {
 	t.Parallel()
 	attempt := newWorld(t).fail(turnOf("hi", "google-gemini-cli"))
 	equal(t, "reason", attempt.Reason, plugin.Unavailable)
-	contains(t, attempt.Hint, "npm install", "cliBackends.google-gemini-cli.command")
+	equal(t, "hint", attempt.Hint,
+		"install Gemini CLI with `npm install -g @google/gemini-cli`, or set agents.defaults.cliBackends.google-gemini-cli.command to its full path")
+}
+
+func TestARejectedFlagNamesTheVersion(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.script("claude-cli", `[ "$1" = --version ] && exec echo 1.0.3; echo "error: unknown option '--tools'" >&2; exit 1`, nil)
+	attempt := w.ask("one", claude, api).Attempts[0]
+	equal(t, "error", attempt.Error, "version 1.0.3 exited with status 1: error: unknown option '--tools'")
+	contains(t, attempt.Hint, "update ")
+	equal(t, "the next turn", w.ask("two", claude, api).Attempts[0].Outcome, pinch.Skipped)
+}
+
+// liveScript defines a live CLI "x" that answers its first prompt, and then runs the rest.
+func (w *world) liveScript(rest string) {
+	w.options.KeepAlive = true
+	w.set("gateway.live.spares", 0)
+	w.script("x", `read -r _; echo 'got over a rate limit' >&2; command -p sleep 0.5; echo '{"type":"result","result":"ok","session_id":"s"}'; read -r _ || exit; `+rest,
+		object{"liveSession": "claude-stdio", "reliability": object{"watchdog": object{"resume": object{"noOutputTimeoutMs": 3000}}}})
+}
+
+func TestALiveProcessThatExitsOnItsNextPromptIsRestarted(t *testing.T) {
+	t.Parallel()
+	for _, exit := range []string{"exit 0", "exit 1"} {
+		w := newWorld(t)
+		w.liveScript(exit)
+		w.ask("one", "x")
+		equal(t, "who answered after "+exit, w.ask("two", "x", api).Ref(), "x")
+	}
+}
+
+func TestALiveProcessThatStallsNamesItsWatchdog(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.liveScript("echo 'Press a key'; read -r _")
+	w.ask("one", "x")
+	attempt := w.fail(turnOf("two", "x"))
+	contains(t, attempt.Error+attempt.Hint, "Press a key", "watchdog.resume")
 }
 
 func TestALongStreamedAnswerFits(t *testing.T) {

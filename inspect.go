@@ -99,18 +99,25 @@ func (e *Engine) AskCLI(ctx context.Context, info BackendInfo) (status CLIStatus
 	run := func(ctx context.Context, args ...string) (string, plugin.Exit, error) {
 		return clirun.Run(ctx, e.supervisor, b.cli, info.Program, maps.Clone(info.Env), args)
 	}
-	stdout, exit, err := run(ctx, "--version")
-	if err != nil {
+	if status.Version, err = e.version(ctx, b.cli, info.Program, info.Env); err != nil {
 		return status, err
-	} else if exit.Code != 0 {
-		return status, exit.Failure()
 	}
-	status.Version, _, _ = strings.Cut(strings.TrimSpace(stdout), "\n")
 	login, err := b.cli.Login.Status(ctx, info.Env, run)
 	if err == nil {
 		status.Login = &login
 	}
 	return status, err
+}
+
+func (e *Engine) version(ctx context.Context, cli *clirun.Backend, program string, env plugin.Env) (string, error) {
+	stdout, exit, err := clirun.Run(ctx, e.supervisor, cli, program, maps.Clone(env), []string{"--version"})
+	if err != nil {
+		return "", err
+	} else if exit.Code != 0 {
+		return "", exit.Failure()
+	}
+	version, _, _ := strings.Cut(strings.TrimSpace(stdout), "\n")
+	return version, nil
 }
 
 // ToolsInfo is what an agent's turns are offered and allowed.

@@ -25,7 +25,7 @@ func TestFailureIsOneClearErrorAndTheSessionSurvives(t *testing.T) {
 		{"missing", withoutTheCLI, 1, []string{"(unavailable)", "hint: ", "install"}},
 		{"logged-out", loggedOut, 1, []string{"(auth)", "hint: "}},
 		{"api-error", withAPIError, 1, []string{"(model_not_found)", "hint: "}},
-		{"garbage", withGarbageOutput, 1, []string{"hint: "}},
+		{"garbage", withGarbageOutput, 1, []string{"(format)", `{"type":`, "hint: "}},
 		{"timeout", pastTheTimeout, 1, []string{"(timeout)", "hint: ", "--timeout"}},
 		{"interrupt", withCtrlC, 130, []string{"interrupted"}},
 	} {

@@ -33,10 +33,29 @@ type Exit struct {
 	Code int
 	// Stderr is the end of what it printed there.
 	Stderr string
+	// Stray is the start of its last line on stdout, if that was no JSON object.
+	Stray string
 }
 
 // Failure classifies a process that ended without an answer by its last words.
 func (e Exit) Failure() *Failure {
+	failure := e.byStderr()
+	if e.Stray == "" || e.Code < 0 {
+		return failure
+	}
+	onStdout := Exit{Code: e.Code, Stderr: e.Stray}.byStderr()
+	switch {
+	case failure.Reason != Unknown && failure.Reason != EmptyResponse:
+		return failure
+	case onStdout.Reason == EmptyResponse:
+		return &Failure{Reason: Format, Message: "exited without an answer, after output that cannot be read: " + e.Stray}
+	case onStdout.Reason != Unknown || strings.TrimSpace(e.Stderr) == "":
+		return onStdout
+	}
+	return failure
+}
+
+func (e Exit) byStderr() *Failure {
 	var lines []string
 	for line := range strings.Lines(e.Stderr) {
 		// Stack frames push the cause out of view.

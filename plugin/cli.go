@@ -21,7 +21,7 @@ type CLIBackend struct {
 	// Preference orders the backends that pinch may pick when no model is
 	// configured: 1 is tried first. Zero is never picked.
 	Preference int
-	// InstallHint says how to get the program.
+	// InstallHint says how to get the program, as a clause such as "install X with `...`".
 	InstallHint string
 
 	// NormalizeConfig has the last word on the merged config.

@@ -97,6 +97,8 @@ func reasonFromWording(words string) Reason {
 		reason  Reason
 		phrases string
 	}{
+		// First, as the usage text that follows a rejected flag may hold any of the others.
+		{Unavailable, "unknown option|unknown argument|unknown flag|unrecognized option|unrecognized argument|unexpected argument"},
 		{SessionExpired, "no conversation found|session not found|conversation not found|session expired|session has expired|" +
 			"invalid session|unknown session|no saved session|no previous sessions|no such session"},
 		{ContextOverflow, "prompt is too long|prompt too long|context length|context_length|context window|" +
@@ -111,7 +113,6 @@ func reasonFromWording(words string) Reason {
 		{Network, "connection refused|econnrefused|econnreset|enotfound|connection reset|connection error|" +
 			"fetch failed|socket hang up|stream disconnected|unable to connect"},
 		{ServerError, "internal server error|internal error|bad gateway"},
-		{Unavailable, "unknown option|unknown argument|unknown flag|unrecognized option|unrecognized argument|unexpected argument"},
 	} {
 		for phrase := range strings.SplitSeq(rule.phrases, "|") {
 			if strings.Contains(words, phrase) {

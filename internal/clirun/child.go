@@ -16,6 +16,7 @@ import (
 
 const (
 	stderrTail   = 64 << 10
+	strayBytes   = 2000
 	readBuffer   = 32 << 10
 	maxRawChars  = 64 << 20
 	maxTurnLines = 100_000
@@ -40,8 +41,10 @@ type child struct {
 	lastLine     int
 	writing      sync.Mutex
 
-	stderrMu sync.Mutex
-	stderr   []byte
+	// mu guards the last words, by which a failure is explained.
+	mu     sync.Mutex
+	stderr []byte
+	stray  []byte
 }
 
 // Read notes output as it comes, so that a slow long line is not silence.
@@ -78,8 +81,34 @@ func (c *child) ReadLine() ([]byte, error) {
 		}
 		c.lastLine = len(piece)
 		c.lines.Add(1)
+		c.noteStray(bytes.TrimSpace(piece))
 		return bytes.TrimSuffix(bytes.TrimSuffix(piece, []byte("\n")), []byte("\r")), nil
 	}
+}
+
+func (c *child) noteStray(line []byte) {
+	if len(line) == 0 {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.stray = c.stray[:0]; line[0] != '{' || line[len(line)-1] != '}' {
+		c.stray = append(c.stray, line[:min(len(line), strayBytes)]...)
+	}
+}
+
+// lastWords returns what the process has printed by way of explanation.
+func (c *child) lastWords() (stderr, stray string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return stripEscapes(string(c.stderr[max(0, len(c.stderr)-stderrTail):])), stripEscapes(string(c.stray))
+}
+
+// forgetLastWords keeps a fault that one turn got over from explaining a later exit.
+func (c *child) forgetLastWords() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.stderr, c.stray = c.stderr[:0], c.stray[:0]
 }
 
 func (c *child) overLimit(limit int64, unit, key string) error {
@@ -105,10 +134,9 @@ func (c *child) Write(b []byte) (int, error) {
 }
 
 func (c *child) Wait() plugin.Exit {
-	code := c.process.Wait()
-	c.stderrMu.Lock()
-	defer c.stderrMu.Unlock()
-	return plugin.Exit{Code: code, Stderr: stripEscapes(string(c.stderr[max(0, len(c.stderr)-stderrTail):]))}
+	exit := plugin.Exit{Code: c.process.Wait()}
+	exit.Stderr, exit.Stray = c.lastWords()
+	return exit
 }
 
 // readStderr keeps the tail, and shows each line to onLine.
@@ -116,11 +144,11 @@ func (c *child) readStderr(r io.Reader, onLine func(string)) {
 	reader := bufio.NewReader(r)
 	for {
 		line, err := reader.ReadSlice('\n')
-		c.stderrMu.Lock()
+		c.mu.Lock()
 		if c.stderr = append(c.stderr, line...); len(c.stderr) > 2*stderrTail {
 			c.stderr = append(c.stderr[:0], c.stderr[len(c.stderr)-stderrTail:]...)
 		}
-		c.stderrMu.Unlock()
+		c.mu.Unlock()
 		if len(line) > 0 {
 			onLine(stripEscapes(string(line)))
 		}

@@ -30,6 +30,8 @@ func eachLine(child plugin.Child, handle func(line []byte)) error {
 // stdout, so that counts when stderr is empty.
 func exitFailure(child plugin.Child, stdout string, answered bool) error {
 	exit := child.Wait()
+	// In these formats, a line that is no JSON need not be astray.
+	exit.Stray = ""
 	if exit.Code == 0 && (answered || strings.TrimSpace(exit.Stderr) == "") {
 		return nil
 	}

@@ -219,6 +219,7 @@ func (p *Process) supervise(ctx context.Context, host plugin.Host, deadlines Dea
 		err = work(ctx, w)
 	}
 	if err == nil {
+		p.child.forgetLastWords()
 		return nil
 	}
 	if ctx.Err() == nil && (errors.Is(err, io.EOF) || errors.Is(err, syscall.EPIPE) || errors.Is(err, os.ErrClosed)) {

@@ -19,6 +19,8 @@ type Deadlines struct {
 	Silence time.Duration
 	// FirstByte is the longest until its model begins to answer.
 	FirstByte time.Duration
+	// Resume says which watchdog Silence came from.
+	Resume bool
 }
 
 // Silence returns the watchdog's limit for a turn with the given timeout, which is zero for none.
@@ -110,7 +112,7 @@ func (p *Process) guard(ctx context.Context, w *watch, deadlines Deadlines) *plu
 		}
 		switch {
 		case deadlines.Silence > 0 && silent >= deadlines.Silence:
-			return p.silenceFailure(deadlines.Silence, answering, toolsRan)
+			return p.silenceFailure(deadlines, answering, toolsRan)
 		case deadlines.FirstByte > 0 && waited >= deadlines.FirstByte && p.streams():
 			return &plugin.Failure{
 				Reason:  plugin.Timeout,
@@ -121,7 +123,7 @@ func (p *Process) guard(ctx context.Context, w *watch, deadlines Deadlines) *plu
 	}
 }
 
-func (p *Process) silenceFailure(limit time.Duration, answering, toolsRan bool) *plugin.Failure {
+func (p *Process) silenceFailure(deadlines Deadlines, answering, toolsRan bool) *plugin.Failure {
 	when, cause := "before answering", "it may be waiting for a login, a keypress or the network"
 	if toolsRan {
 		when, cause = "after a tool result", "its model may have stalled"
@@ -129,12 +131,16 @@ func (p *Process) silenceFailure(limit time.Duration, answering, toolsRan bool) 
 		when, cause = "in mid-answer", "its connection may have stalled"
 	}
 	phase := "fresh"
-	if p.launch.Resume {
+	if deadlines.Resume {
 		phase = "resume"
+	}
+	message := fmt.Sprintf("printed nothing for %s %s (silence watchdog)", deadlines.Silence, when)
+	if _, stray := p.child.lastWords(); stray != "" && p.streams() {
+		message += "; its last output was: " + stray
 	}
 	return &plugin.Failure{
 		Reason:  plugin.Timeout,
-		Message: fmt.Sprintf("printed nothing for %s %s (silence watchdog)", limit, when),
+		Message: message,
 		Hint: cause + "; run it by hand to see, or raise --timeout and " +
 			p.backend.Key("reliability.watchdog."+phase+".noOutputTimeoutMs"),
 	}

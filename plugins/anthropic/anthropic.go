@@ -27,7 +27,7 @@ func Plugin(r plugin.Registry) {
 	r.RegisterMCPMode(mcpModeName, overlayMCP)
 	r.RegisterCLIBackend(plugin.CLIBackend{
 		ID: "claude-cli", Provider: "anthropic", Defaults: defaults(),
-		Preference: 1, InstallHint: "npm install -g @anthropic-ai/claude-code",
+		Preference: 1, InstallHint: "install Claude Code with `npm install -g @anthropic-ai/claude-code`",
 		NormalizeConfig: normalize, MapThinking: mapThinking, Prepare: prepare,
 		EnforcesPolicy: true, LoadsSkills: true, ContextWindow: contextWindow,
 		// Claude shows the model only the first 2 KB of a result past 50,000

@@ -2,8 +2,6 @@ package anthropic
 
 import (
 	"cmp"
-	"errors"
-	"io"
 	"slices"
 	"strings"
 
@@ -33,9 +31,6 @@ type turnReader struct {
 	compacting bool
 	// messagesUsage adds up what the whole messages have counted.
 	messagesUsage plugin.Usage
-	// stray is the last line that was not an event.
-	stray  string
-	events bool
 
 	reply plugin.Reply
 	signs signs
@@ -50,19 +45,12 @@ func (t *turnReader) read() (plugin.Reply, error) {
 	var e event
 	for {
 		line, err := t.child.ReadLine()
-		if errors.Is(err, io.EOF) && !t.events && t.stray != "" && t.child.Wait().Code == 0 {
-			err = &plugin.Failure{Reason: plugin.Format, Message: "printed no stream-json events, but: " + t.stray}
-		}
 		if err != nil {
 			return t.reply, err
 		}
 		// What did decode of an event in an unexpected shape is still used.
 		e = event{}
-		if _ = plugin.DecodeJSON(line, &e); e.Type == "" {
-			t.stray = cmp.Or(strings.TrimSpace(string(line[:min(len(line), 200)])), t.stray)
-			continue
-		}
-		t.events = true
+		_ = plugin.DecodeJSON(line, &e)
 		if e.Type == "result" && t.isOurs(&e) {
 			return t.finish(&e)
 		}

@@ -208,10 +208,15 @@ func (s *codexSession) call(method string, params table, result any) error {
 
 // send explains a closed stdin by why the process ended.
 func (s *codexSession) send(message table) error {
-	if plugin.WriteJSONLine(s.child, message) != nil {
-		return s.child.Wait().Failure()
+	if plugin.WriteJSONLine(s.child, message) == nil {
+		return nil
 	}
-	return nil
+	for {
+		// Its last words may be on stdout.
+		if _, err := s.child.ReadLine(); err != nil {
+			return s.child.Wait().Failure()
+		}
+	}
 }
 
 // next reads one line. It returns a response, and handles anything else.
