@@ -138,7 +138,7 @@ func (a *attempt) decide(recipe *recipe, canFinishCall bool) (t cliTurn, err err
 	}
 
 	how := travelled(t.plan, excerpt)
-	if !t.plan.Resume && !t.plan.Withheld && t.situation.RawAllowed {
+	if !t.plan.Resume && t.situation.RawAllowed {
 		if prelude := r.prelude(c, budget); prelude != nil {
 			how = "prelude"
 			if excerpt, err = history.Select(*prelude, history.Plan{Summary: true}, budget); err != nil {
@@ -309,6 +309,7 @@ func (a *attempt) adopt(key string, w *worker, t cliTurn, sessionID string) {
 	a.bind = func(last int) history.Binding {
 		w.binding = t.plan.Bound(t.situation, sessionID, last)
 		w.binding.OpenCall = w.parked != nil
+		w.binding.Partial = a.context.Truncated || a.context.Withheld || t.plan.Resume && t.situation.Binding.Partial
 		return w.binding
 	}
 	a.keep = func(stored bool) {

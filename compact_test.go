@@ -2,7 +2,6 @@ package pinch_test
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -99,13 +98,8 @@ func TestAFailedClaudesOwnTurnsReachTheFallback(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	id := w.ask("turn-one", claude).CLISessionID
-	w.stop()
 	// The owner has gone on with the session in Claude Code itself.
-	path := filepath.Join(".claude", "projects", "fake", id+".jsonl")
-	rows := w.read(path)
-	last := rows[strings.LastIndex(rows, `"uuid":"`)+8:][:36]
-	w.must(os.WriteFile(filepath.Join(w.home, path), []byte(rows+
-		`{"parentUuid":"`+last+`","uuid":"u","type":"user","timestamp":"2020-01-01T00:00:00Z","message":{"role":"user","content":"said-outside"}}`+"\n"), 0o600))
+	w.addRow(id, "", "said-outside")
 
 	w.ask("turn-two", api)
 	w.claude.Enqueue(modeltest.Status(429))
@@ -113,4 +107,48 @@ func TestAFailedClaudesOwnTurnsReachTheFallback(t *testing.T) {
 	seen(t, w.api, 1, "turn-one", "said-outside", "turn-two", "turn-three")
 	equal(t, "while it cools", contextOf(w.ask("turn-four", claude, api)).How, "prelude")
 	seen(t, w.api, 1, "turn-one", "said-outside", "turn-two", "turn-three", "turn-four")
+}
+
+// addRow appends a user's row to a transcript of the stand-in for Claude, as Claude Code itself would.
+func (w *world) addRow(sessionID, fields, text string) {
+	w.stop()
+	path := filepath.Join(".claude", "projects", "fake", sessionID+".jsonl")
+	rows := w.read(path)
+	last := rows[strings.LastIndex(rows, `"uuid":"`)+8:][:36]
+	w.write(path, rows+`{`+fields+`"parentUuid":"`+last+`","uuid":"u","type":"user","timestamp":"2020-01-01T00:00:00Z",`+
+		`"message":{"role":"user","content":"`+text+`"}}`+"\n")
+}
+
+func TestAPreludeDoesNotHideWhatClaudeWasNeverSent(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.set("models.providers.claude-cli.contextTokens", 1000)
+	w.talk(4, 6000, api)
+	result := w.ask("next", claude)
+	equal(t, "Claude's history was cut", contextOf(result).Truncated, true)
+	w.addRow(w.ask("more", claude).CLISessionID, `"isCompactSummary":true,`, "a summary of the end")
+
+	w.claude.Enqueue(modeltest.Status(429))
+	equal(t, "context", contextOf(w.ask("last", claude, api)), pinch.Context{How: "replayed"})
+	seen(t, w.api, 1, "turn-0 ", "turn-3 ")
+}
+
+func TestAPreludeDoesNotReachBehindAChangeOfKey(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.script("x", `printf %s "$1" >"$HOME/got"; echo ok`, object{"reseedFromRawTranscriptWhenUncompacted": true, "env": object{"X_KEY": "old"}})
+	w.api.Handle(summarising)
+	w.set("agents.defaults.compaction", object{"model": api})
+	id := w.ask("private-turn", claude).CLISessionID
+	w.ask("two", "x")
+	w.set("agents.defaults.cliBackends.x.env.X_KEY", "new")
+	w.ask("three", "x")
+	w.ask("four", "x")
+	w.answer(turnOf("/compact", "x"))
+	w.addRow(id, "", "said-outside")
+
+	w.claude.Enqueue(modeltest.Status(429))
+	w.ask("five", claude, "x")
+	contains(t, w.read("got"), "THE-SUMMARY", "four")
+	equal(t, "leaked", strings.Contains(w.read("got"), "private-turn"), false)
 }

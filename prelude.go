@@ -20,7 +20,8 @@ type prelude struct {
 // serves unless a CLI that failed before it knows more, or ours does not fit.
 func (r *run) prelude(next *candidate, budget int) *history.Record {
 	conv := r.conversation
-	if conv.resent {
+	// A CLI's transcript does not show where another's identity changed.
+	if conv.resent || floorFor(next, conv.session) > 0 {
 		return nil
 	}
 	for _, c := range r.candidates {
@@ -59,6 +60,10 @@ func (r *run) readPrelude(c *candidate) *prelude {
 	transcript, err := reader.Transcript(ref)
 	if err != nil {
 		r.engine.log.Warn("cannot read a CLI's transcript", "backend", c.provider, "error", err)
+		return nil
+	}
+	// Ours knows more than a session that was never sent all of it.
+	if binding.Partial && transcript.Foreign == 0 {
 		return nil
 	}
 	binding = binding.Settle(func(since time.Time) bool { return files.Received(ref, since) })
