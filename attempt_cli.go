@@ -243,10 +243,19 @@ func (a *attempt) compose(t cliTurn, excerpt history.Excerpt, repeated bool) (pr
 func (a *attempt) noteSent(t cliTurn) error {
 	conv := a.turn.conversation
 	binding := t.situation.Binding
-	if !t.plan.Resume || binding.OpenCall || t.recipe.backend.Sessions == nil {
+	canAsk := t.recipe.backend.Sessions != nil
+	switch {
+	case !t.plan.Resume || binding.OpenCall:
+		return nil
+	case conv.resent && (!canAsk || conv.session.Last < conv.record.Last):
+		// If this turn fails, nothing will show whether the next history to match
+		// the session holds what the CLI was sent, so it must not be resumed.
+		binding.SessionID = ""
+	case canAsk:
+		binding.Sent = history.Sent{AtMs: time.Now().UnixMilli(), Through: conv.record.Last, Prompt: history.Digest(conv.input)}
+	default:
 		return nil
 	}
-	binding.Sent = history.Sent{AtMs: time.Now().UnixMilli(), Through: conv.record.Last, Prompt: history.Digest(conv.input)}
 	conv.bind(a.candidate.provider, binding)
 	return conv.save()
 }

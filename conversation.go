@@ -101,7 +101,8 @@ func (r *run) loadSession() error {
 		return nil
 	}
 	c.bindingsBefore = maps.Clone(stored.Bindings)
-	if stored.Last > 0 {
+	// A client goes on resending the turns from before a reset.
+	if stored.Last > 0 || stored.AfterReset {
 		c.earlier = nil
 		c.record, err = r.db.Record(stored)
 	}
@@ -125,7 +126,8 @@ func expired(policies config.Session, channel string, updated, now time.Time) bo
 func (c *conversation) renew(turn Turn) {
 	c.endProcesses()
 	c.replaces, c.session = c.session.ID, newSession(c.session.Agent, turn)
-	c.bindingsBefore, c.record = nil, history.RecordOf("", c.earlier)
+	c.session.AfterReset = true
+	c.bindingsBefore, c.earlier, c.record = nil, nil, history.RecordOf("", nil)
 }
 
 func (c *conversation) endProcesses() { c.engine.endProcesses(c.session.ID) }

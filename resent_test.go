@@ -97,6 +97,44 @@ func TestAFailedPromptDoesNotReachAnEditedHistory(t *testing.T) {
 	seen(t, w.claude, 1, "opening", "instead")
 }
 
+func TestAFailedCatchUpDoesNotReachAnotherBranch(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	c := w.client(claude)
+	c.say("opening")
+	branch := func(text string) pinch.Turn {
+		turn := c.fork().turn
+		turn.Messages = append(turn.Messages,
+			plugin.TextMessage(plugin.User, text), plugin.TextMessage(plugin.Assistant, "noted"), plugin.TextMessage(plugin.User, "go on"))
+		return turn
+	}
+	w.claude.Enqueue(modeltest.Status(400))
+	w.fail(branch("first-branch"))
+	w.answer(branch("second-branch"))
+	seen(t, w.claude, 0, "first-branch")
+	seen(t, w.claude, 1, "opening", "second-branch", "go on")
+}
+
+func TestAResetHoldsForAClientThatResendsItsHistory(t *testing.T) {
+	t.Parallel()
+	for _, reset := range []func(*client){
+		func(c *client) { c.say("/new") },
+		func(c *client) { c.w.must(c.w.engine().ResetSession(t.Context(), "", "chat")) },
+	} {
+		w := newWorld(t)
+		c := &client{w, pinch.Turn{Model: api, SessionKey: "chat", Messages: []plugin.Message{
+			plugin.TextMessage(plugin.User, "brought-along"), plugin.TextMessage(plugin.Assistant, "noted"),
+		}}}
+		c.say("old-turn")
+		seen(t, w.api, 1, "brought-along")
+		reset(c)
+		equal(t, "context", contextOf(c.say("new-turn")).How, "new")
+		c.say("another")
+		seen(t, w.api, 0, "brought-along", "old-turn")
+		seen(t, w.api, 1, "new-turn")
+	}
+}
+
 func TestALongToolLoopStaysInOneProcess(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)

@@ -164,7 +164,9 @@ func (e *Engine) ResetSession(ctx context.Context, agent, name string) error {
 		if old.Key == "" || !old.Ended.IsZero() {
 			return invalid("only a current session with a key can be reset")
 		}
-		return db.Save(store.Change{Replaces: old.ID, Session: newSession(old.Agent, Turn{Account: old.Account, Channel: old.Channel, SessionKey: old.Key})})
+		renewed := newSession(old.Agent, Turn{Account: old.Account, Channel: old.Channel, SessionKey: old.Key})
+		renewed.AfterReset = true
+		return db.Save(store.Change{Replaces: old.ID, Session: renewed})
 	})
 }
 

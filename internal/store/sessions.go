@@ -32,6 +32,8 @@ type State struct {
 	// Model and Thinking are pinned by chat commands.
 	Model    string               `json:"model,omitzero"`
 	Thinking plugin.ThinkingLevel `json:"thinking,omitzero"`
+	// AfterReset says that the session took the place of another of its key.
+	AfterReset bool `json:"afterReset,omitzero"`
 	// LastModel is who answered last.
 	LastModel string       `json:"lastModel,omitzero"`
 	Usage     plugin.Usage `json:"usage,omitzero"`
