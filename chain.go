@@ -65,7 +65,9 @@ func (c *candidate) cooling(now time.Time) bool {
 	return cooldown != nil && cooldown.Until.After(now)
 }
 
-func (r *run) isReady(c *candidate) bool { return c.access().failure == nil && !c.cooling(r.start) }
+func (r *run) isReady(c *candidate) bool {
+	return c.access().failure == nil && !c.cooling(r.start) && r.cannotTake(c) == nil
+}
 
 // try gives a candidate its attempts. It returns neither a winner nor an error
 // if the chain should advance.
@@ -154,6 +156,9 @@ type retry struct {
 	lost      string
 	restarted bool
 	pauses    int
+	// paused is bounded apart from the patience, which any progress renews: a
+	// model might call a tool and then fail on every attempt.
+	paused time.Duration
 }
 
 // after says whether to try the same candidate again, and how soon.
@@ -177,9 +182,9 @@ func (t *retry) after(a *attempt, failure *plugin.Failure) (wait time.Duration, 
 		return 0, true
 	}
 	wait = max(failure.RetryAfter, 500*time.Millisecond<<min(t.pauses, 4))
-	t.pauses++
+	t.pauses, t.paused = t.pauses+1, t.paused+wait
 	_, again = a.patience.allows(failure, wait, len(a.toolRuns) > 0)
-	return wait, again
+	return wait, again && t.paused <= retryBudget
 }
 
 // patience decides how long one candidate's passing faults are borne, whether

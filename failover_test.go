@@ -134,6 +134,14 @@ func TestOnlyTheLastCandidateRetriesAndOnlyPassingFaults(t *testing.T) {
 	}
 }
 
+func TestAFallbackThatCannotTakeTheRequestIsNoAlternative(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.set("models.providers.api.models", []object{{"id": "blind", "input": []string{"text"}}})
+	w.api.Enqueue(modeltest.Status(500))
+	equal(t, "who answered", w.answer(pinch.Turn{Images: []plugin.Image{png(8)}, Model: api, Fallbacks: []string{"api/blind"}}).Ref(), api)
+}
+
 func TestTextOfTwoCandidatesIsNeverSpliced(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
