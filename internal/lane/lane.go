@@ -49,10 +49,12 @@ func (l *Lanes) Enter(ctx context.Context, name string, onWait func()) (leave fu
 			return nil, context.Cause(ctx)
 		}
 	}
-	unlock, err := TryLock(l.path(name))
+	path := l.path(name)
+	ticket := fmt.Sprintf("%s.%019d.%d", path, time.Now().UnixNano(), os.Getpid())
+	unlock, err := tryInTurn(path, ticket)
 	if unlock == nil && err == nil {
 		onWait()
-		unlock, err = waitInLine(ctx, l.path(name))
+		unlock, err = waitInLine(ctx, path, ticket)
 	}
 	if err != nil {
 		<-q.slot
@@ -88,10 +90,8 @@ func (l *Lanes) path(name string) string {
 	return filepath.Join(l.dir, hex.EncodeToString(sum[:16]))
 }
 
-// waitInLine holds a ticket named after its arrival, and tries the lock only
-// while no older ticket is held.
-func waitInLine(ctx context.Context, path string) (unlock func(), err error) {
-	ticket := fmt.Sprintf("%s.%019d.%d", path, time.Now().UnixNano(), os.Getpid())
+// waitInLine holds a ticket, which is named after its arrival, until it has the lock.
+func waitInLine(ctx context.Context, path, ticket string) (unlock func(), err error) {
 	giveBack, err := TryLock(ticket)
 	if err != nil {
 		return nil, err
@@ -102,10 +102,8 @@ func waitInLine(ctx context.Context, path string) (unlock func(), err error) {
 	poll := time.NewTicker(pollInterval)
 	defer poll.Stop()
 	for {
-		if isFirst(path, ticket) {
-			if unlock, err := TryLock(path); unlock != nil || err != nil {
-				return unlock, err
-			}
+		if unlock, err := tryInTurn(path, ticket); unlock != nil || err != nil {
+			return unlock, err
 		}
 		select {
 		case <-poll.C:
@@ -115,7 +113,8 @@ func waitInLine(ctx context.Context, path string) (unlock func(), err error) {
 	}
 }
 
-func isFirst(path, ticket string) bool {
+// tryInTurn is [TryLock], unless an older ticket is held.
+func tryInTurn(path, ticket string) (unlock func(), err error) {
 	dir := filepath.Dir(path)
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
@@ -125,11 +124,11 @@ func isFirst(path, ticket string) bool {
 		}
 		discard, err := TryLock(other)
 		if discard == nil && err == nil {
-			return false
+			return nil, nil
 		}
 		if discard != nil {
 			discard()
 		}
 	}
-	return true
+	return TryLock(path)
 }

@@ -58,3 +58,16 @@ func TestAWaiterCanGiveUp(t *testing.T) {
 		t.Errorf("the lane is not free: %v", err)
 	}
 }
+
+func TestANewcomerDoesNotPassAWaiterThatHasYetToLook(t *testing.T) {
+	lanes := New(t.TempDir())
+	giveBack, err := TryLock(lanes.path("a") + ".0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer giveBack()
+	ctx, cancel := context.WithCancel(t.Context())
+	if _, err := lanes.Enter(ctx, "a", cancel); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+}
