@@ -45,7 +45,7 @@ func (a *attempt) askCLI() (reply plugin.Reply, err error) {
 	if err != nil {
 		return reply, err
 	}
-	a.env = recipe.launch.Env
+	a.env, a.secrets = recipe.launch.Env, slices.Clone(recipe.skillSecrets)
 
 	key := conv.workerKey(a.candidate)
 	w, _ := r.engine.live.Take(key)

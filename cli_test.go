@@ -334,6 +334,11 @@ func TestSecretsAreRedactedFromErrors(t *testing.T) {
 	w := newWorld(t)
 	w.script("x", `echo "bad key $X_API_KEY" >&2; exit 1`, object{"env": object{"X_API_KEY": "sk-marked-secret"}})
 	contains(t, w.fail(turnOf("hi", "x")).Error, "bad key [redacted]")
+
+	w.write(".pinch/workspace/skills/s/SKILL.md", "---\nname: s\ndescription: A skill.\n---\nText.")
+	w.set("skills.entries.s.env.S_TOKEN", "skill-marked-secret")
+	w.script("x", `echo "bad token $S_TOKEN" >&2; exit 1`, nil)
+	contains(t, w.fail(turnOf("hi", "x")).Error, "bad token [redacted]")
 }
 
 func TestSerializeRunsOneTurnAtATimeAcrossEngines(t *testing.T) {

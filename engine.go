@@ -172,7 +172,7 @@ func (e *Engine) track(r *run) (untrack func()) {
 // return [ErrStopped]. It reports whether there were any.
 func (e *Engine) Stop(agent, sessionKey string) bool {
 	found, _ := e.Config().Agent(agent)
-	return e.stop(found.ID, "", sessionKey)
+	return e.stop(found.ID, "", shortKey(found.ID, sessionKey))
 }
 
 func (e *Engine) stop(agent, account, sessionKey string) (stopped bool) {

@@ -23,6 +23,8 @@ type recipe struct {
 	tools   []plugin.ToolSpec
 	// inlineSystem is a caller's system prompt, for a CLI that has no other way to take one.
 	inlineSystem string
+	// skillSecrets are the credentials that skills add to the environment.
+	skillSecrets []string
 	// key is equal for recipes whose processes can stand in for each other.
 	key         string
 	fingerprint history.Fingerprint
@@ -46,7 +48,7 @@ func (r *run) recipe(c *candidate, tools toolset) (*recipe, error) {
 	if !r.turn.Plain {
 		policy := r.policyFor(c)
 		launch.Policy, rules = policy.Launch(), policy.Fingerprint()
-		if skills, err = r.addSkills(cli, launch); err != nil {
+		if skills, err = r.addSkills(p); err != nil {
 			return nil, err
 		}
 	}
@@ -89,13 +91,19 @@ func (e *Engine) backendDir(id string) string {
 	return filepath.Join(e.stateDir, "backends", filepath.Base(filepath.Join("/", id)))
 }
 
-func (r *run) addSkills(cli *clirun.Backend, launch *plugin.Launch) (fingerprint string, err error) {
+func (r *run) addSkills(p *recipe) (fingerprint string, err error) {
+	cli, launch := p.backend, &p.launch
 	if r.skills.Empty() {
 		return "", nil
 	}
 	env, err := r.skills.Env(r.ctx)
 	if err != nil {
 		return "", err
+	}
+	for name, value := range env {
+		if looksSecret(name) {
+			p.skillSecrets = append(p.skillSecrets, value)
+		}
 	}
 	// The backend's own variables, and so its identity, win over a skill's.
 	merged := plugin.Env{}

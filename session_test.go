@@ -160,6 +160,15 @@ func TestStopEndsTheRunningTurn(t *testing.T) {
 	equal(t, "the next turn", w.ask("hi", claude).Text, modeltest.DefaultText)
 }
 
+func TestStopTakesTheLongFormOfAKey(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	turn := pinch.Turn{Message: "hi", Model: api, SessionKey: "agent:main:chat"}
+	turn.OnEvent = func(pinch.Event) { w.engine().Stop("", turn.SessionKey) }
+	_, err := w.run(turn)
+	equal(t, "error", err, pinch.ErrStopped)
+}
+
 func TestInvalidTurnsAreRefusedBeforeAnyModel(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
