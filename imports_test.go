@@ -48,7 +48,7 @@ func TestImportsPointOneWay(t *testing.T) {
 			target, ours := strings.CutPrefix(strings.Trim(spec.Path.Value, `"`)+"/", "example.com/pinch/")
 			var wrong bool
 			switch {
-			case !ours || within(dir, "cmd/", "examples/", "conformance/"):
+			case !ours || within(dir, "cmd/", "internal/cmd/", "examples/", "conformance/", "e2e/"):
 			case dir == "plugin/":
 				wrong = true
 			case within(dir, "plugins/", "internal/wire/"):
