@@ -70,7 +70,8 @@ func TestDashboardFollowsAFailoverToClaude(t *testing.T) {
 	b.visit("Chat")
 	b.inspect("empty")
 
-	api.Enqueue(modeltest.Text("Noted: the release is on Friday."), modeltest.RateLimit(10*time.Minute))
+	noted := modeltest.Reply{Chunks: []string{"Noted: the release is on Friday."}, Usage: modeltest.Usage{Input: 2100, Output: 9}}
+	api.Enqueue(noted, modeltest.RateLimit(10*time.Minute))
 	b.say("We release on Friday.")
 	b.see(".receipt", "acme/model")
 	gate := make(chan struct{})
@@ -104,7 +105,7 @@ func TestDashboardFollowsAFailoverToClaude(t *testing.T) {
 
 	b.visit("Usage")
 	b.see(".unseen table", time.Now().Format("2006"), claudeCLI.ref(), "5264")
-	b.see(".chart rect", "acme/model: 15", claudeCLI.ref()+": 5,264")
+	b.see(".chart rect", "acme/model: 2,109", claudeCLI.ref()+": 5,264")
 	b.inspect("usage")
 
 	approveOnThePage(b, claude)
@@ -188,6 +189,7 @@ func TestDashboardChat(t *testing.T) {
 	close(gate)
 	b.see(".message", "The true answer.")
 
+	first.Always(modeltest.NoCredit())
 	second.Always(modeltest.NoCredit())
 	b.say("Keep my words.")
 	b.see("[role=alert]", "No answer")

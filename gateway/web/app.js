@@ -21,7 +21,7 @@ const pages = [
 const main = h("main");
 const badge = h("span", { class: "badge", role: "status" });
 const links = pages.map(({ name, title }) => h("a", { href: `#/${name}` }, icon(name), title, name === "approvals" && badge));
-const offline = h("p", { class: "offline", role: "alert", hidden: true }, ...sentence("The gateway does not answer. This page reconnects once `pinch gateway run` is running."));
+const offline = h("p", { class: "offline", role: "alert", hidden: true }, ...sentence("The gateway does not answer. Start it with `pinch gateway run`."));
 const leave = h("button", { class: "quiet", click: signOut }, "Sign out");
 let visit = new AbortController();
 let title = "pinch";

@@ -27,8 +27,8 @@ function span(ms) {
 
 /** @param {number} ms */
 export function duration(ms) {
-	if (ms < 1000) return `${Math.round(ms)} ms`;
-	return ms < 60000 ? `${(ms / 1000).toFixed(1)} s` : span(ms);
+	if (ms < 1000) return `${Math.round(ms)}\u00a0ms`;
+	return ms < 60000 ? `${(ms / 1000).toFixed(1)}\u00a0s` : span(ms);
 }
 
 /** Turns a failure's reason, such as "rate_limit", into words. @param {string | undefined} reason */

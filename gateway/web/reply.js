@@ -5,12 +5,12 @@ import { words } from "./format.js";
 import { ref } from "./timeline.js";
 import { folded, prose, receipt } from "./transcript.js";
 
-/** A model that is cooling down is skipped in every turn, so that takes only a line. @param {Attempt} attempt */
-function setback(attempt) {
+/** A model that is cooling down is skipped in every turn, so that takes only a line. @param {Attempt} attempt @param {number} times */
+function setback(attempt, times) {
 	const why = [h("p", {}, ...sentence(attempt.error ?? "")), fix(attempt.hint)];
 	return attempt.result === "skipped"
 		? folded(`${ref(attempt)} was skipped: ${words(attempt.reason)}`, () => why)
-		: note("warn", `${ref(attempt)} failed: ${words(attempt.reason)}`, ...why);
+		: note("warn", `${ref(attempt)} failed${times > 1 ? ` ${times} times` : ""}: ${words(attempt.reason)}`, ...why);
 }
 
 /** One turn's answer, as it arrives. */
@@ -27,6 +27,8 @@ export class Reply {
 	#activity = h("p", { class: "activity muted small" }, "Waiting");
 	/** @type {Map<string, HTMLElement>} */
 	#questions = new Map();
+	/** @type {Map<string, {node: HTMLElement, times: number}>} */
+	#setbacks = new Map();
 	#noticed = new Set();
 	element = h("div", { class: "reply", "aria-busy": "true" }, this.#notes, this.#body, this.#activity);
 
@@ -62,13 +64,22 @@ export class Reply {
 			case "notice":
 				return this.#notice(text);
 			case "failed":
-				return attempt && this.#notes.append(setback(attempt));
+				return attempt && this.#failed(attempt);
 		}
+	}
+
+	/** Shows a failure that repeats once, with a count. @param {Attempt} attempt */
+	#failed(attempt) {
+		const same = [ref(attempt), attempt.result, attempt.error].join("\n");
+		const earlier = this.#setbacks.get(same);
+		const times = (earlier?.times ?? 0) + 1;
+		earlier?.node.remove();
+		this.#setbacks.set(same, { node: this.#notes.appendChild(setback(attempt, times)), times });
 	}
 
 	/** @param {string} text */
 	#notice(text) {
-		if (!this.#noticed.has(text)) this.#notes.append(h("p", { class: "note plain" }, ...sentence(text)));
+		if (!this.#noticed.has(text)) this.#notes.append(h("p", { class: "muted small" }, ...sentence(text)));
 		this.#noticed.add(text);
 	}
 
