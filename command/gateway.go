@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"net"
 	"os"
 	"os/signal"
 	"strings"
@@ -110,6 +111,9 @@ func (a *app) runGateway(ctx context.Context, cfg *config.Config, port int) (err
 func (a *app) announceGateway(cfg *config.Config, url string) {
 	// The gateway is of use even if nobody reads this.
 	_ = a.println(url)
+	if host := cfg.Gateway.Host; !net.ParseIP(host).IsLoopback() {
+		a.notice("it listens on " + host + " without TLS, so the network can read its traffic")
+	}
 	switch {
 	case cfg.Gateway.NoAuth:
 		a.notice("it asks for no token, so every user of this machine can call it")
@@ -146,6 +150,12 @@ func (a *app) gatewayToken(ctx context.Context) error {
 	token, err := gateway.Token(ctx, cfg)
 	if err != nil {
 		return err
+	}
+	if client, err := gatewayapi.Find(cfg.StateDir); err == nil {
+		client.Token = token
+		if _, err := client.Status(ctx); err != nil {
+			a.notice("the running gateway did not take this token\nhint: it may have another config or PINCH_GATEWAY_TOKEN; see pinch gateway status")
+		}
 	}
 	return a.println(token)
 }

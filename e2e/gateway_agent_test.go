@@ -58,6 +58,8 @@ func TestAgentRunsLocallyRatherThanAsSomeoneElse(t *testing.T) {
 	if out := w.pinch("gateway", "status").expect(0); !strings.Contains(out.stdout, "CLAUDE_CONFIG_DIR") {
 		t.Errorf("want the reason, but %s", out)
 	}
+	w.env["PINCH_GATEWAY_TOKEN"] = "another"
+	w.pinch("gateway", "token").expect(0, "did not take this token")
 }
 
 func TestAgentThroughAGatewayIsInterruptedAndNeverRepeated(t *testing.T) {

@@ -40,9 +40,10 @@ func (u *messagesClient) send(blocks ...object) (text string) {
 	u.g.fetch(&answer, "/v1/messages", toJSON(object{"model": u.model, "max_tokens": 100, "tools": u.tools, "messages": u.messages}), u.headers...)
 	u.messages, u.calls = append(u.messages, object{"role": "assistant", "content": answer.Content}), nil
 	for _, block := range answer.Content {
-		if block["type"] == "tool_use" {
+		switch block["type"] {
+		case "tool_use":
 			u.calls = append(u.calls, block)
-		} else if block["type"] == "text" {
+		case "text":
 			text += block["text"].(string)
 		}
 	}

@@ -39,6 +39,8 @@ type Client struct {
 	Record
 	// Caller is sent with each turn, if it is set.
 	Caller *Caller
+	// Token is sent in place of the record's key, if it is set.
+	Token string
 
 	stateDir  string
 	transport *http.Transport
@@ -76,7 +78,7 @@ func (c *Client) open(ctx context.Context, path string, value any) (io.ReadClose
 	if err != nil {
 		return nil, &DeclinedError{err.Error()}
 	}
-	request.Header.Set("Authorization", "Bearer "+c.Key)
+	request.Header.Set("Authorization", "Bearer "+cmp.Or(c.Token, c.Key))
 	body := &heldBody{}
 	if value != nil {
 		data, err := plugin.EncodeJSON(value)
