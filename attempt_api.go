@@ -97,7 +97,12 @@ func (a *attempt) replay() ([]plugin.Message, error) {
 	} else if record.Last == 0 && record.Summary == "" {
 		how = "new"
 	}
-	excerpt, err := history.Select(record, history.Decide(history.Situation{Record: record, RawAllowed: true}), budget)
+	plan := history.Decide(history.Situation{Record: record, RawAllowed: true})
+	if how == "replayed" && r.outgrowsSummary(c) {
+		// Like a session that has missed everything: the summary goes only if the turns do not fit.
+		plan = history.Plan{Resume: true, Summary: true}
+	}
+	excerpt, err := history.Select(record, plan, budget)
 	a.reportContext(how, excerpt)
 	return history.Replay(excerpt, a.input(), a.tools.offers), err
 }

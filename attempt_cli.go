@@ -172,7 +172,7 @@ func (r *run) situation(c *candidate, recipe *recipe, lost string) history.Situa
 	cli, conv := c.backend.cli, r.conversation
 	s := history.Situation{
 		Binding: conv.session.Bindings[c.provider], Now: recipe.fingerprint, Record: conv.record, Lost: lost,
-		RawAllowed: *cli.Config.ReseedFromRaw || conv.resent, OwnsCompaction: c.ownsCompaction(),
+		RawAllowed: *cli.Config.ReseedFromRaw || conv.resent, OutlivesSummary: c.ownsCompaction() || r.outgrowsSummary(c),
 	}
 	if conv.resent && s.Binding.Fingerprint.IdentityChange(s.Now) != "" {
 		// The caller sends this history itself, so there is nothing to withhold.

@@ -201,7 +201,7 @@ func (r *run) compactCommand(instructions string) (string, error) {
 		}
 		return c.provider + " compacts its session by itself when it needs to, so nothing was changed.", nil
 	}
-	err := r.compact(c, instructions, true)
+	err := r.compact(c, compaction{instructions: instructions, eager: true})
 	if errors.Is(err, errNothingToCompact) {
 		return "There is nothing to compact.", nil
 	}

@@ -26,6 +26,13 @@ func (r *run) room(c *candidate) int {
 	return window - min(r.agent.Compaction.ReserveTokens, window/4)
 }
 
+// outgrowsSummary reports whether the summary was written for a smaller model.
+// One turn on a small fallback must not cost the others their detail.
+func (r *run) outgrowsSummary(c *candidate) bool {
+	room := r.conversation.session.SummaryRoom
+	return room > 0 && r.room(c) > room
+}
+
 // compactIfFull summarises before an attempt that would come near the window.
 // If that fails, the attempt goes on with what fits.
 func (r *run) compactIfFull(c *candidate) {
@@ -44,7 +51,7 @@ func (r *run) compactOnce(c *candidate, eager bool) bool {
 	if r.compacted {
 		return false
 	}
-	err := r.compact(c, "", eager)
+	err := r.compact(c, compaction{eager: eager, room: r.room(c)})
 	if errors.Is(err, errNothingToCompact) {
 		return false
 	}
@@ -54,9 +61,18 @@ func (r *run) compactOnce(c *candidate, eager bool) bool {
 	return err == nil
 }
 
+// A compaction is what is asked of a summary.
+type compaction struct {
+	instructions string
+	// eager leaves at most half of the turns as they are.
+	eager bool
+	// room is that of the model which needs it, or zero if a person asks.
+	room int
+}
+
 // compact replaces the older turns with a summary, in what models are sent. The
-// transcript keeps them. Eager leaves at most half of the turns as they are.
-func (r *run) compact(target *candidate, instructions string, eager bool) error {
+// transcript keeps them.
+func (r *run) compact(target *candidate, asked compaction) error {
 	conv := r.conversation
 	var entries []history.Entry
 	for entry, err := range conv.record.Newest(conv.session.SummarySeq) {
@@ -66,18 +82,18 @@ func (r *run) compact(target *candidate, instructions string, eager bool) error 
 		entries = append(entries, entry)
 	}
 	slices.Reverse(entries)
-	old, keptChars := r.splitForSummary(entries, target, eager)
+	old, keptChars := r.splitForSummary(entries, target, asked.eager)
 	if len(old) == 0 || conv.session.Last == 0 {
 		return errNothingToCompact
 	}
 	r.notify("summarising the older turns")
-	summary, err := r.summarise(conv.record.Summary, old, target, instructions)
+	summary, err := r.summarise(conv.record.Summary, old, target, asked.instructions)
 	if err != nil {
 		return err
 	}
 
 	session := *conv.session
-	session.SummarySeq = old[len(old)-1].Seq
+	session.SummarySeq, session.SummaryRoom = old[len(old)-1].Seq, asked.room
 	session.ContextTokens = (len(summary) + keptChars) / history.CharsPerToken
 	if err := r.db.Save(store.Change{Session: &session, Summary: summary}); err != nil {
 		return err

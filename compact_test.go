@@ -40,6 +40,23 @@ func TestNearTheWindowOldTurnsAreSummarised(t *testing.T) {
 	equal(t, "messages kept", len(transcript.Entries), 14)
 }
 
+func TestASmallFallbacksSummaryDoesNotBindLargerModels(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.set("models.providers.api.models", []object{{"id": "small", "contextTokens": 4000}})
+	w.set("agents.defaults.cliBackends.claude-cli.ownsNativeCompaction", false)
+	w.api.Handle(summarising)
+	w.talk(6, 3000, claude)
+	equal(t, "the small model", contextOf(w.ask("next", "api/small")), pinch.Context{How: "replayed", Summary: true})
+
+	equal(t, "a large API", contextOf(w.ask("next", api)), pinch.Context{How: "replayed"})
+	seen(t, w.api, 1, "turn-0 ")
+	equal(t, "a large CLI", contextOf(w.ask("next", claude)), pinch.Context{How: "caught-up"})
+
+	w.answer(turnOf("/compact", api))
+	equal(t, "after a person asked", contextOf(w.ask("next", api)), pinch.Context{How: "replayed", Summary: true})
+}
+
 func TestACLIThatDoesNotOwnCompactionIsReseededFromTheSummary(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)

@@ -48,8 +48,9 @@ type Situation struct {
 	// Lost is why the CLI's session is known to be unusable, if it is.
 	Lost string
 	// RawAllowed is reseedFromRawTranscriptWhenUncompacted.
-	RawAllowed     bool
-	OwnsCompaction bool
+	RawAllowed bool
+	// OutlivesSummary says that a new summary is no reason to end the CLI's session.
+	OutlivesSummary bool
 	// CanFinishCall says that the process with the open call is alive, and that
 	// the prompt answers that call.
 	CanFinishCall bool
@@ -88,7 +89,7 @@ func Decide(s Situation) Plan {
 		plan.Reason = s.Lost
 	case b.OpenCall && (!s.CanFinishCall || b.Cursor != record.Last):
 		plan.Reason = "orphaned-tool-use"
-	case !s.OwnsCompaction && b.SummarySeq != record.SummarySeq:
+	case !s.OutlivesSummary && b.SummarySeq != record.SummarySeq:
 		plan.Reason = "compacted"
 	default:
 		plan.Resume, plan.After, plan.Known = true, b.Cursor, b.Unanswered

@@ -58,7 +58,7 @@ func TestWhatIsSent(t *testing.T) {
 		"fresh auth-epoch withheld":           func(s *Situation) { s.Now.Account = "other" },
 		"fresh auth-profile S withheld":       func(s *Situation) { s.Now.Profile = "other"; summarised(s) },
 		"fresh gone u3 a3 withheld":           func(s *Situation) { s.Binding.Floor, s.Lost = 4, "gone" },
-		"resume a1 u2 a2 u3 a3":               func(s *Situation) { s.Binding.Cursor, s.OwnsCompaction = 1, true; summarised(s) },
+		"resume a1 u2 a2 u3 a3":               func(s *Situation) { s.Binding.Cursor, s.OutlivesSummary = 1, true; summarised(s) },
 		"fresh orphaned-tool-use a3 withheld": func(s *Situation) { s.Binding.OpenCall, s.Binding.Floor = true, 5 },
 	} {
 		now := Fingerprint{Keys: "k", Account: "a", Dir: "d"}

@@ -39,6 +39,9 @@ type State struct {
 	Usage     plugin.Usage `json:"usage,omitzero"`
 	// ContextTokens is about what the summary and the messages after it take.
 	ContextTokens int `json:"contextTokens,omitzero"`
+	// SummaryRoom is how many tokens the model could take that the summary had
+	// to be written for. It is zero for a summary that a person asked for.
+	SummaryRoom int `json:"summaryRoom,omitzero"`
 	// Bindings is keyed by backend.
 	Bindings map[string]history.Binding `json:"bindings,omitzero"`
 }
