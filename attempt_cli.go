@@ -27,7 +27,9 @@ type cliTurn struct {
 	recipe    *recipe
 	situation history.Situation
 	plan      history.Plan
-	prompt    plugin.Prompt
+	// input is the new message as the CLI gets it, and prompt is that with the history.
+	input  plugin.Message
+	prompt plugin.Prompt
 }
 
 // askCLI sends the turn to a live, spare or new process.
@@ -71,7 +73,7 @@ func (a *attempt) askCLI() (reply plugin.Reply, err error) {
 	a.secrets = append(a.secrets, w.token())
 	a.answer.Hold = a.answer.Hold || r.turn.NoReset && w.process.Buffered()
 
-	reply, err = w.converse(a, t.prompt, clirun.Deadlines{
+	reply, err = w.converse(a, t, clirun.Deadlines{
 		Silence:   recipe.backend.Silence(t.plan.Resume, r.turn.Timeout),
 		FirstByte: a.firstByte(false),
 		Resume:    t.plan.Resume,
@@ -149,7 +151,9 @@ func (a *attempt) decide(recipe *recipe, canFinishCall bool) (t cliTurn, err err
 	a.resumed = t.plan.Resume
 	a.reportContext(how, excerpt)
 	a.reportPlan(t.plan)
-	t.prompt, err = a.compose(t, excerpt, repeated)
+	if t.input, err = a.cliInput(repeated); err == nil {
+		t.prompt, err = a.compose(t, excerpt)
+	}
 	return t, err
 }
 
@@ -204,19 +208,23 @@ func (a *attempt) reportPlan(plan history.Plan) {
 	}
 }
 
-func (a *attempt) compose(t cliTurn, excerpt history.Excerpt, repeated bool) (prompt plugin.Prompt, err error) {
-	r, c := a.turn, a.candidate
-	input := a.input()
+// cliInput returns the new message, less a prompt that the CLI already holds.
+func (a *attempt) cliInput(repeated bool) (input plugin.Message, err error) {
+	r := a.turn
+	input = a.input()
 	if repeated {
 		input.Parts = append([]plugin.Part{{Text: history.Nudge}}, input.Parts[len(r.conversation.input.Parts):]...)
 	}
 	if instruction := r.contract.instruction(); instruction != "" {
 		input.Parts = append(slices.Clip(input.Parts), plugin.Part{Text: instruction})
 	}
+	input.Parts, err = rewriteParts(a.candidate.backend.input, input.Parts)
+	return input, err
+}
+
+func (a *attempt) compose(t cliTurn, excerpt history.Excerpt) (prompt plugin.Prompt, err error) {
+	r, c := a.turn, a.candidate
 	rules := c.backend.input
-	if input.Parts, err = rewriteParts(rules, input.Parts); err != nil {
-		return prompt, err
-	}
 	if excerpt.Messages, err = rewriteMessages(rules, excerpt.Messages); err != nil {
 		return prompt, err
 	}
@@ -227,7 +235,7 @@ func (a *attempt) compose(t cliTurn, excerpt history.Excerpt, repeated bool) (pr
 	if config := c.backend.cli.Config; !c.listed.TextOnly && (clirun.IsLive(config) || config.ImageArg != "") {
 		historyImages = MaxImages
 	}
-	prompt, dropped := history.Compose(excerpt, input, historyImages)
+	prompt, dropped := history.Compose(excerpt, t.input, historyImages)
 	if dropped {
 		a.context.Truncated = true
 		r.notify(fmt.Sprintf("some earlier images were not sent to %s", c))

@@ -67,14 +67,14 @@ type callerCall struct {
 
 // converse runs the attempt on the worker's process, until the CLI has answered
 // or waits for the caller.
-func (w *worker) converse(a *attempt, prompt plugin.Prompt, deadlines clirun.Deadlines) (plugin.Reply, error) {
+func (w *worker) converse(a *attempt, t cliTurn, deadlines clirun.Deadlines) (plugin.Reply, error) {
 	a.turn.engine.answering.Store(w, nil)
 	defer a.turn.engine.answering.Delete(w)
 	x := w.parked
 	if w.parked = nil; x != nil {
-		x.resume(a)
+		x.resume(a, t.input)
 	} else {
-		x = w.begin(a, prompt, deadlines)
+		x = w.begin(a, t.prompt, deadlines)
 	}
 	grace := time.NewTimer(announceGrace)
 	defer grace.Stop()
@@ -210,13 +210,9 @@ func (x *exchange) answeredBy(input plugin.Message) bool {
 
 // resume gives the parked CLI its results. Whatever else the input says travels
 // with the last of them, as there is no other way into a running turn.
-func (x *exchange) resume(a *attempt) {
-	input := a.input()
+func (x *exchange) resume(a *attempt, input plugin.Message) {
 	results := resultsOf(input)
 	extra := slices.DeleteFunc(slices.Clone(input.Parts), func(part plugin.Part) bool { return part.Result != nil })
-	if instruction := a.turn.contract.instruction(); instruction != "" {
-		extra = append(extra, plugin.Part{Text: instruction})
-	}
 	x.process.ResetLimits()
 	x.mu.Lock()
 	defer x.mu.Unlock()

@@ -159,6 +159,17 @@ func TestALongToolLoopStaysInOneProcess(t *testing.T) {
 	equal(t, "results in the calls' order", strings.Join(got, ""), strings.Join(given, ""))
 }
 
+func TestTextThatComesWithAToolResultIsTransformed(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.set("agents.defaults.cliBackends.claude-cli.textTransforms.input", []object{{"from": "red basket", "to": "blue basket"}})
+	c := w.client(claude)
+	w.claude.Enqueue(modeltest.Call("look", `{}`))
+	call := c.say("opening").ToolCalls[0]
+	equal(t, "context", contextOf(c.send(resultPart(call, "seen"), plugin.Part{Text: "the red basket"})).How, "resumed")
+	seen(t, w.claude, 1, "the blue basket")
+}
+
 func TestAParkedTurnIsRebuiltIfItsProcessHasGone(t *testing.T) {
 	t.Parallel()
 	for name, lose := range map[string]func(*world, *pinch.Result){
