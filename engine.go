@@ -95,7 +95,10 @@ func New(cfg *config.Config, options Options) (*Engine, error) {
 	}
 	e.mcp = mcpclient.NewManager(e.spawnMCP)
 	e.openStore = e.storeOpener()
-	return e, e.Reload(cfg)
+	if err := e.Reload(cfg); err != nil {
+		return nil, err
+	}
+	return e, nil
 }
 
 // Reload makes later turns use another config. After an error the old one stays.

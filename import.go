@@ -2,6 +2,8 @@ package pinch
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"example.com/pinch/internal/store"
@@ -69,7 +71,7 @@ func (e *Engine) ImportSession(ctx context.Context, from Import) (*SessionInfo, 
 }
 
 func (s *setup) transcriptReader(id string) (found *backend, reader plugin.TranscriptReader) {
-	for _, name := range sortedKeys(s.backends, map[string]bool(nil)) {
+	for _, name := range slices.Sorted(maps.Keys(s.backends)) {
 		b := s.backends[name]
 		if b.cli == nil || id != "" && id != b.id {
 			continue
