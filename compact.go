@@ -43,7 +43,13 @@ func (r *run) compactIfFull(c *candidate) {
 	}
 }
 
+// compactAfterOverflow reports whether another attempt would be sent less.
 func (r *run) compactAfterOverflow(c *candidate) bool {
+	if r.outgrowsSummary(c) {
+		// It needs the summary after all.
+		r.conversation.session.SummaryRoom = r.room(c)
+		return true
+	}
 	return !r.conversation.resent && r.compactOnce(c, true)
 }
 

@@ -53,6 +53,10 @@ func TestASmallFallbacksSummaryDoesNotBindLargerModels(t *testing.T) {
 	seen(t, w.api, 1, "turn-0 ")
 	equal(t, "a large CLI", contextOf(w.ask("next", claude)), pinch.Context{How: "caught-up"})
 
+	w.set("models.providers.api.models", []object{{"id": "medium", "contextTokens": 100_000}})
+	w.api.Enqueue(modeltest.Overflow())
+	equal(t, "one that needs it after all", contextOf(w.ask("next", "api/medium")), pinch.Context{How: "replayed", Summary: true})
+
 	w.answer(turnOf("/compact", api))
 	equal(t, "after a person asked", contextOf(w.ask("next", api)), pinch.Context{How: "replayed", Summary: true})
 }
