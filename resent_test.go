@@ -20,9 +20,9 @@ type client struct {
 	turn pinch.Turn
 }
 
-func (w *world) client(model string) *client {
+func (w *world) claudeClient() *client {
 	w.options.KeepAlive = true
-	return &client{w, pinch.Turn{Plain: true, Model: model, Tools: []plugin.ToolSpec{{Name: "look", Schema: jsontext.Value(`{"type":"object"}`)}}}}
+	return &client{w, pinch.Turn{Plain: true, Model: claude, Tools: []plugin.ToolSpec{{Name: "look", Schema: jsontext.Value(`{"type":"object"}`)}}}}
 }
 
 func (c *client) fork() *client {
@@ -63,7 +63,7 @@ func (w *world) pidOf(result *pinch.Result) int {
 func TestAResentHistoryIsMatchedToItsProcess(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	c := w.client(claude)
+	c := w.claudeClient()
 	pid := w.pidOf(c.say("opening"))
 	twin := c.fork()
 	equal(t, "process", w.pidOf(c.say("second")), pid)
@@ -86,7 +86,7 @@ func TestAResentHistoryIsMatchedToItsProcess(t *testing.T) {
 func TestAFailedPromptDoesNotReachAnEditedHistory(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	c := w.client(claude)
+	c := w.claudeClient()
 	c.say("opening")
 	failing := c.fork().turn
 	failing.Messages = append(failing.Messages, plugin.TextMessage(plugin.User, "withdrawn"))
@@ -100,7 +100,7 @@ func TestAFailedPromptDoesNotReachAnEditedHistory(t *testing.T) {
 func TestAFailedCatchUpDoesNotReachAnotherBranch(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	c := w.client(claude)
+	c := w.claudeClient()
 	c.say("opening")
 	branch := func(text string) pinch.Turn {
 		turn := c.fork().turn
@@ -138,7 +138,7 @@ func TestAResetHoldsForAClientThatResendsItsHistory(t *testing.T) {
 func TestALongToolLoopStaysInOneProcess(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	c := w.client(claude)
+	c := w.claudeClient()
 	w.claude.Always(modeltest.Call("look", `{"n":1}`).Then(modeltest.Call("look", `{"n":2}`)))
 	result := c.say("start")
 	pid := w.pidOf(result)
@@ -163,7 +163,7 @@ func TestTextThatComesWithAToolResultIsTransformed(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.set("agents.defaults.cliBackends.claude-cli.textTransforms.input", []object{{"from": "red basket", "to": "blue basket"}})
-	c := w.client(claude)
+	c := w.claudeClient()
 	w.claude.Enqueue(modeltest.Call("look", `{}`))
 	call := c.say("opening").ToolCalls[0]
 	equal(t, "context", contextOf(c.send(resultPart(call, "seen"), plugin.Part{Text: "the red basket"})).How, "resumed")
@@ -178,7 +178,7 @@ func TestAParkedTurnIsRebuiltIfItsProcessHasGone(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
-			c := w.client(claude)
+			c := w.claudeClient()
 			w.claude.Enqueue(modeltest.Call("look", `{"at":"sky"}`))
 			parked := c.say("start")
 			lose(w, parked)
@@ -233,7 +233,7 @@ func TestACLIIsHeldToTheCallersContract(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
-			turn := w.client(claude).turn
+			turn := w.claudeClient().turn
 			turn.Message, turn.Params, turn.NoReset = "hi", tc.params, true
 			turn.Params.Temperature = new(0.5)
 			w.claude.Enqueue(tc.reply)
