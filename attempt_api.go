@@ -109,7 +109,7 @@ func (a *attempt) replay() ([]plugin.Message, error) {
 
 func (a *attempt) leaveOutImages(messages []plugin.Message) {
 	for i, message := range messages {
-		if len(imagesOf(message.Parts)) > 0 {
+		if len(plugin.ImagesOf(message.Parts)) > 0 {
 			messages[i].Parts = withoutImages(message.Parts)
 			a.context.Truncated = true
 			a.turn.notify(fmt.Sprintf("%s takes no images, so earlier ones were left out", a.candidate))

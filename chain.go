@@ -125,7 +125,7 @@ func (r *run) cannotTake(c *candidate) *plugin.Failure {
 	input := r.conversation.input
 	why := ""
 	switch {
-	case c.listed.TextOnly && len(imagesOf(input.Parts)) > 0:
+	case c.listed.TextOnly && len(plugin.ImagesOf(input.Parts)) > 0:
 		why = "this model takes no images"
 	case c.isCLI() && input.Role != plugin.User:
 		why = "a CLI cannot continue an assistant message"

@@ -93,8 +93,8 @@ func checkMessages(messages []plugin.Message) ([]plugin.Message, error) {
 	switch {
 	case size > MaxMessageBytes:
 		return nil, tooLarge("the message is over the limit of 32 MiB; send less at a time")
-	case len(imagesOf(input.Parts)) > MaxImages:
-		return nil, tooLarge("the message has %d images, and the limit is %d a turn", len(imagesOf(input.Parts)), MaxImages)
+	case len(plugin.ImagesOf(input.Parts)) > MaxImages:
+		return nil, tooLarge("the message has %d images, and the limit is %d a turn", len(plugin.ImagesOf(input.Parts)), MaxImages)
 	case input.Role == plugin.User && !slices.ContainsFunc(input.Parts, func(p plugin.Part) bool { return !p.IsText() || strings.TrimSpace(p.Text) != "" }):
 		return nil, invalid("the message is empty; write something, or add an image")
 	}
@@ -128,17 +128,6 @@ func checkParts(parts []plugin.Part) (checked []plugin.Part, err error) {
 		checked = append(checked, part)
 	}
 	return checked, nil
-}
-
-func imagesOf(parts []plugin.Part) (images []*plugin.Image) {
-	for _, part := range parts {
-		if part.Image != nil {
-			images = append(images, part.Image)
-		} else if part.Result != nil {
-			images = append(images, imagesOf(part.Result.Parts)...)
-		}
-	}
-	return images
 }
 
 // rewriteParts applies input transforms to a copy of the text parts.

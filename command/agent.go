@@ -1,6 +1,7 @@
 package command
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -171,11 +172,15 @@ func readImage(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, pinch.MaxImageBytes+1))
-	if len(data) > pinch.MaxImageBytes {
+	var data bytes.Buffer
+	if info, err := file.Stat(); err == nil {
+		data.Grow(int(min(info.Size(), pinch.MaxImageBytes)) + bytes.MinRead)
+	}
+	_, err = data.ReadFrom(io.LimitReader(file, pinch.MaxImageBytes+1))
+	if data.Len() > pinch.MaxImageBytes {
 		return nil, fmt.Errorf("%s is too large: the limit is %d MiB an image", path, pinch.MaxImageBytes>>20)
 	}
-	return data, err
+	return data.Bytes(), err
 }
 
 // readInput lets Ctrl-C end a read from a pipe that stays silent. Such a read

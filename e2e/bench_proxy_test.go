@@ -69,7 +69,7 @@ func (r *relay) stream(url string, body []byte, onLine func([]byte)) error {
 		finished = finished || bytes.Contains(lines.Bytes(), []byte(`"finish_reason":"stop"`))
 	}
 	if !finished {
-		return fmt.Errorf("status %d, and no end of the answer: %w", response.StatusCode, lines.Err())
+		return fmt.Errorf("%s: status %d, and no end of the answer: %w", url, response.StatusCode, lines.Err())
 	}
 	return nil
 }

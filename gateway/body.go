@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"runtime"
 	"sync"
 	"time"
 
@@ -16,6 +17,9 @@ const (
 	maxBodyBytes = gatewayapi.MaxBodyBytes
 	// A buffer that an unusually large body grew is not kept.
 	maxPooledBytes = 1 << 20
+	// A body this large is collected at once, or the heap may grow to twice its
+	// size with the decoded copy. That takes a hundredth of the time to read it.
+	collectBytes = 8 << 20
 	// bodyTime lets the largest body arrive at about 2 Mbit/s.
 	bodyTime = 2 * time.Minute
 )
@@ -50,6 +54,9 @@ func (b *bodies) lend(w http.ResponseWriter, r *http.Request, decode func([]byte
 	defer func() {
 		if body.Reset(); body.Cap() <= maxPooledBytes {
 			b.pool.Put(body)
+		} else if body.Cap() > collectBytes {
+			*body = bytes.Buffer{}
+			runtime.GC()
 		}
 	}()
 	body.Grow(int(r.ContentLength) + bytes.MinRead)

@@ -70,7 +70,9 @@ type delivery struct {
 	notices   []string
 	pinger    *time.Timer
 
-	started, broken, closed bool
+	flushing sync.WaitGroup
+
+	started, flushDue, broken, closed bool
 }
 
 func (d *delivery) onEvent(event pinch.Event) {
@@ -88,7 +90,24 @@ func (d *delivery) onEvent(event pinch.Event) {
 	case event.Kind == pinch.ThinkingEnd && event.Reasoning != nil:
 		d.responder.ThinkingEnd(*event.Reasoning)
 	}
-	d.flush()
+	// Deltas that arrive together leave in one write: the goroutine runs as soon
+	// as the backend waits for more. The first one and a backlog go at once.
+	const backlogBytes = 16 << 10
+	switch pending := len(d.events.Pending); {
+	case !d.started || pending > backlogBytes:
+		d.flush()
+	case pending > 0 && !d.flushDue:
+		d.flushDue = true
+		d.flushing.Go(d.flushLater)
+	}
+}
+
+func (d *delivery) flushLater() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.flushDue = false; !d.closed {
+		d.flush()
+	}
 }
 
 func (d *delivery) ping() {
@@ -102,6 +121,7 @@ func (d *delivery) ping() {
 
 // close stops the pings. Only the handler uses the delivery afterwards.
 func (d *delivery) close() {
+	defer d.flushing.Wait()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.closed = true

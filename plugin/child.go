@@ -5,9 +5,6 @@ import (
 	"fmt"
 	"io"
 	"strings"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // A Child is a running CLI. The engine owns it: it applies the output limits
@@ -21,7 +18,8 @@ type Child interface {
 	// CountAsDelta says that the line just read was a streamed delta, of which
 	// only the payload counts against the output limits.
 	CountAsDelta(payloadBytes int)
-	// Write sends to stdin, without interleaving with other calls.
+	// Write sends to stdin, without interleaving with other calls. So does
+	// an [io.Copy] to it.
 	io.Writer
 	// Wait returns once the process has ended.
 	Wait() Exit
@@ -123,26 +121,4 @@ type Compactor interface {
 type Prompt struct {
 	Text   string
 	Images []Image
-}
-
-// DecodeJSON reads JSON from a CLI or an API. It accepts the lone surrogates,
-// bad UTF-8 and repeated keys that JavaScript programs print.
-func DecodeJSON(data []byte, into any) error {
-	return json.Unmarshal(data, into, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
-}
-
-// EncodeJSON writes JSON with sorted map keys, so that equal values give equal
-// bytes, and with bad UTF-8 replaced.
-func EncodeJSON(value any) ([]byte, error) {
-	return json.Marshal(value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
-}
-
-// WriteJSONLine sends a value as one line, in one write.
-func WriteJSONLine(w io.Writer, value any) error {
-	line, err := EncodeJSON(value)
-	if err != nil {
-		return err
-	}
-	_, err = w.Write(append(line, '\n'))
-	return err
 }

@@ -38,7 +38,7 @@ type Part struct {
 // An Image is a picture's bytes.
 type Image struct {
 	MediaType string `json:"mediaType"`
-	Data      []byte `json:"data"`
+	Data      []byte `json:"data,omitzero"`
 }
 
 // Thinking is a model's reasoning, kept so that it can be handed back.
@@ -128,6 +128,18 @@ func TextOf(parts []Part) string {
 		}
 	}
 	return strings.Join(texts, "\n\n")
+}
+
+// ImagesOf returns the images among parts, those of tool results included.
+func ImagesOf(parts []Part) (images []*Image) {
+	for _, part := range parts {
+		if part.Image != nil {
+			images = append(images, part.Image)
+		} else if part.Result != nil {
+			images = append(images, ImagesOf(part.Result.Parts)...)
+		}
+	}
+	return images
 }
 
 // A ThinkingLevel says how hard a model should think. Empty leaves it to the model.

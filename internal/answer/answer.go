@@ -3,7 +3,6 @@
 package answer
 
 import (
-	"bytes"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -40,7 +39,7 @@ type Builder struct {
 	err    error
 	// text is every text part, joined. The open part starts at partStart, or is
 	// yet to start if that is negative.
-	text      []byte
+	text      strings.Builder
 	partStart int
 	shown     int
 	parts     []plugin.Part
@@ -64,37 +63,37 @@ func (b *Builder) take(ready string, err error) {
 		return
 	}
 	if b.partStart < 0 {
-		if len(b.text) > 0 {
-			b.text = append(b.text, separator...)
+		if b.text.Len() > 0 {
+			b.text.WriteString(separator)
 		}
-		b.partStart = len(b.text)
+		b.partStart = b.text.Len()
 	}
-	b.text = append(b.text, strings.ToValidUTF8(ready, "\uFFFD")...)
+	b.text.WriteString(strings.ToValidUTF8(ready, "\uFFFD"))
 	b.cutAtStop(len(ready))
 	b.show(b.certain())
 }
 
 func (b *Builder) cutAtStop(added int) {
-	end := len(b.text)
+	end := b.text.Len()
 	for _, stop := range b.Stop {
-		from := max(b.partStart, len(b.text)-added-len(stop))
-		if at := bytes.Index(b.text[from:], []byte(stop)); stop != "" && at >= 0 && from+at < end {
+		from := max(b.partStart, b.text.Len()-added-len(stop))
+		if at := strings.Index(b.text.String()[from:], stop); stop != "" && at >= 0 && from+at < end {
 			end, b.Stopped = from+at, stop
 		}
 	}
-	b.text = b.text[:end]
+	b.truncate(end)
 }
 
 // certain returns how much of the text can no longer be withdrawn by what follows.
 func (b *Builder) certain() int {
-	if b.Hold || b.Silent && b.shown == 0 && mayBeSilent(b.text) {
+	if b.Hold || b.Silent && b.shown == 0 && mayBeSilent(b.text.String()) {
 		return 0
 	}
-	end := len(b.text)
+	end := b.text.Len()
 	for _, stop := range b.Stop {
-		end = min(end, len(b.text)-len(stop)+1)
+		end = min(end, b.text.Len()-len(stop)+1)
 	}
-	for end > 0 && end < len(b.text) && !utf8.RuneStart(b.text[end]) {
+	for end > 0 && end < b.text.Len() && !utf8.RuneStart(b.text.String()[end]) {
 		end--
 	}
 	return end
@@ -102,7 +101,7 @@ func (b *Builder) certain() int {
 
 func (b *Builder) show(end int) {
 	if end > b.shown {
-		text := string(b.text[b.shown:end])
+		text := b.text.String()[b.shown:end]
 		b.shown = end
 		b.Show(text)
 	}
@@ -112,8 +111,8 @@ func (b *Builder) show(end int) {
 func (b *Builder) Break() {
 	b.take(b.stream.Flush())
 	b.stream = b.Transform.Stream()
-	if b.partStart >= 0 && b.partStart < len(b.text) {
-		b.parts = append(b.parts, plugin.Part{Text: string(b.text[b.partStart:])})
+	if b.partStart >= 0 && b.partStart < b.text.Len() {
+		b.parts = append(b.parts, plugin.Part{Text: b.text.String()[b.partStart:]})
 	}
 	b.partStart = -1
 }
@@ -127,15 +126,16 @@ func (b *Builder) Add(part plugin.Part) {
 // Mark makes everything so far final.
 func (b *Builder) Mark() {
 	b.Break()
-	b.markText, b.markParts = len(b.text), len(b.parts)
+	b.markText, b.markParts = b.text.Len(), len(b.parts)
 }
 
 // Drop forgets what came after the last Mark. If some of that has been shown it
 // returns true, and the caller must withdraw all that was shown, then call Again.
 func (b *Builder) Drop() (shown bool) {
-	b.text, b.parts, b.partStart = b.text[:b.markText], b.parts[:b.markParts], -1
+	b.truncate(b.markText)
+	b.parts, b.partStart = b.parts[:b.markParts], -1
 	b.stream, b.Stopped = b.Transform.Stream(), ""
-	return b.shown > len(b.text)
+	return b.shown > b.text.Len()
 }
 
 // Again shows the text from its start.
@@ -156,23 +156,32 @@ func (b *Builder) Parts() []plugin.Part {
 // Whole returns all the text, whether or not it will be shown.
 func (b *Builder) Whole() (string, error) {
 	b.Break()
-	return string(b.text), b.err
+	return b.text.String(), b.err
 }
 
 // Replace swaps a held answer for another.
-func (b *Builder) Replace(text string) { b.text = []byte(text) }
+func (b *Builder) Replace(text string) {
+	b.text.Reset()
+	b.text.WriteString(text)
+}
+
+func (b *Builder) truncate(size int) {
+	if size < b.text.Len() {
+		b.Replace(b.text.String()[:size])
+	}
+}
 
 // Finish shows what is left, and returns all that was shown.
 func (b *Builder) Finish() string {
 	b.Break()
-	if b.Silent && b.shown == 0 && strings.EqualFold(bare(b.text), silentMarker) {
+	if b.Silent && b.shown == 0 && strings.EqualFold(bare(b.text.String()), silentMarker) {
 		return ""
 	}
-	b.show(len(b.text))
-	return string(b.text)
+	b.show(b.text.Len())
+	return b.text.String()
 }
 
-func mayBeSilent(text []byte) bool {
+func mayBeSilent(text string) bool {
 	if len(text) > 64 {
 		return false
 	}
@@ -181,6 +190,6 @@ func mayBeSilent(text []byte) bool {
 }
 
 // bare strips the space and punctuation around a word.
-func bare(text []byte) string {
-	return string(bytes.TrimFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsPunct(r) || r == '`' }))
+func bare(text string) string {
+	return strings.TrimFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsPunct(r) || r == '`' })
 }

@@ -133,6 +133,13 @@ func (c *child) Write(b []byte) (int, error) {
 	return c.process.Write(b)
 }
 
+// ReadFrom keeps a copied stream in one piece.
+func (c *child) ReadFrom(r io.Reader) (int64, error) {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	return io.Copy(c.process, r)
+}
+
 func (c *child) Wait() plugin.Exit {
 	exit := plugin.Exit{Code: c.process.Wait()}
 	exit.Stderr, exit.Stray = c.lastWords()

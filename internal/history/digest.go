@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"hash"
-	"io"
 	"strings"
 
 	"example.com/pinch/plugin"
@@ -61,7 +60,13 @@ func writeHeader(h hash.Hash, kind byte, size int) {
 
 func writeField(h hash.Hash, kind byte, value string) {
 	writeHeader(h, kind, len(value))
-	_, _ = io.WriteString(h, value)
+	// In steps, as a hash takes only bytes and a copy of a long text is as long.
+	step := make([]byte, min(len(value), 512))
+	for value != "" {
+		n := copy(step, value)
+		h.Write(step[:n])
+		value = value[n:]
+	}
 }
 
 func sum(h hash.Hash) string { return hex.EncodeToString(h.Sum(nil)[:16]) }

@@ -28,17 +28,7 @@ type flattener struct {
 	images []plugin.Image
 }
 
-func countImages(parts []plugin.Part) int {
-	count := 0
-	for _, part := range parts {
-		if part.Image != nil {
-			count++
-		} else if part.Result != nil {
-			count += countImages(part.Result.Parts)
-		}
-	}
-	return count
-}
+func countImages(parts []plugin.Part) int { return len(plugin.ImagesOf(parts)) }
 
 func (f *flattener) text(parts []plugin.Part) string {
 	var lines []string

@@ -144,11 +144,7 @@ func (s *Store) Save(c Change) error {
 			session.ID, session.Agent, session.Account, session.Channel, session.Key, session.Head,
 			session.Created.UnixMilli(), session.Updated.UnixMilli(), session.Last, session.SummarySeq, string(state))
 		for _, m := range c.Messages {
-			parts, err := plugin.EncodeJSON(m.Parts)
-			if err != nil && t.err == nil {
-				t.err = err
-			}
-			t.exec(`INSERT INTO messages VALUES (?, ?, ?, ?, ?, CAST(? AS TEXT))`, session.ID, m.Seq, m.At.UnixMilli(), string(m.Role), m.Model, parts)
+			t.addMessage(session.ID, m)
 		}
 		if c.Summary != "" {
 			t.exec(`REPLACE INTO summaries VALUES (?, ?)`, session.ID, c.Summary)
@@ -179,6 +175,9 @@ func (s *Store) Newest(sessionID string, after, through int) iter.Seq2[Message, 
 				return err
 			}
 			if err := plugin.DecodeJSON(parts, &m.Parts); err != nil {
+				return err
+			}
+			if err := s.loadImages(sessionID, &m); err != nil {
 				return err
 			}
 			if !yield(m, nil) {

@@ -189,6 +189,11 @@ func (s *Store) read(scan func(*sql.Rows) error, query string, args ...any) (err
 			err = fmt.Errorf("cannot read the store %s: %w", s.path, err)
 		}
 	}()
+	return s.scan(scan, query, args...)
+}
+
+// scan is read for a holder of s.mu.
+func (s *Store) scan(scan func(*sql.Rows) error, query string, args ...any) error {
 	statement, err := s.statement(query)
 	if err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"sync"
 	"testing"
@@ -92,6 +93,28 @@ func TestAChangeIsWrittenWholeOrNotAtAll(t *testing.T) {
 	}
 	if len(texts) != 1 || texts[0] != message.Parts[0].Text {
 		t.Errorf("got %q", texts)
+	}
+}
+
+func TestImagesComeBackWhole(t *testing.T) {
+	s := open(t)
+	image := func(size int) plugin.Part {
+		return plugin.Part{Image: &plugin.Image{MediaType: "image/png", Data: bytes.Repeat([]byte{1, 2, byte(size)}, size)}}
+	}
+	parts := []plugin.Part{image(pieceBytes), {Result: &plugin.ToolResult{Parts: []plugin.Part{image(5)}}}, image(7)}
+	var messages []Message
+	for seq := range 2 {
+		messages = append(messages, Message{Entry: history.Entry{Seq: seq + 1, Message: plugin.Message{Parts: parts}}})
+	}
+	must(t, s.Save(Change{Session: &Session{ID: "a"}, Messages: messages}))
+	whole := 0
+	for m, err := range s.Newest("a", 0, 2) {
+		if must(t, err); reflect.DeepEqual(m.Parts, parts) {
+			whole++
+		}
+	}
+	if whole != 2 {
+		t.Errorf("%d of 2 messages came back whole", whole)
 	}
 }
 

@@ -68,14 +68,8 @@ func (c Content[T]) Parts(convert func(*T) ([]plugin.Part, error)) ([]plugin.Par
 func NewID(prefix string) string { return prefix + rand.Text() }
 
 // DataURL returns an image as a data: URL.
-func DataURL(image *plugin.Image) string {
-	var url strings.Builder
-	url.Grow(len(image.MediaType) + base64.StdEncoding.EncodedLen(len(image.Data)) + len("data:;base64,"))
-	url.WriteString("data:" + image.MediaType + ";base64,")
-	encoder := base64.NewEncoder(base64.StdEncoding, &url)
-	_, _ = encoder.Write(image.Data)
-	_ = encoder.Close()
-	return url.String()
+func DataURL(image *plugin.Image) plugin.Base64 {
+	return plugin.Base64{Text: "data:" + image.MediaType + ";base64,", Data: image.Data}
 }
 
 // ImageFromURL reads a data: URL into one part, and refuses any other.

@@ -36,7 +36,7 @@ func (s *session) Turn(_ context.Context, prompt plugin.Prompt, host plugin.Host
 	}
 	var content []any
 	for _, image := range prompt.Images {
-		content = append(content, map[string]any{"type": "image", "source": map[string]any{"type": "base64", "media_type": image.MediaType, "data": image.Data}})
+		content = append(content, map[string]any{"type": "image", "source": map[string]any{"type": "base64", "media_type": image.MediaType, "data": plugin.Base64{Data: image.Data}}})
 	}
 	if prompt.Text != "" {
 		content = append(content, map[string]any{"type": "text", "text": prompt.Text})

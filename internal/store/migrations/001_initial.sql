@@ -27,9 +27,22 @@ CREATE TABLE messages (
 	role       TEXT NOT NULL,
 	-- The ref of the model that wrote it, if one did.
 	model      TEXT NOT NULL,
-	-- JSON: a list of parts.
+	-- JSON: a list of parts, without the data of their images.
 	parts      TEXT NOT NULL,
 	PRIMARY KEY (session_id, seq)
+) STRICT;
+
+-- The data of a message's images, in pieces.
+CREATE TABLE images (
+	session_id TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+	seq        INTEGER NOT NULL,
+	-- Which of the message's images, from zero.
+	image      INTEGER NOT NULL,
+	-- Where the piece starts in an image of this size.
+	start      INTEGER NOT NULL,
+	size       INTEGER NOT NULL,
+	data       BLOB NOT NULL,
+	PRIMARY KEY (session_id, seq, image, start)
 ) STRICT;
 
 CREATE TABLE summaries (

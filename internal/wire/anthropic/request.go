@@ -3,7 +3,6 @@ package anthropic
 import (
 	"bytes"
 	"cmp"
-	"encoding/base64"
 	"slices"
 	"strings"
 	"unicode"
@@ -76,7 +75,7 @@ func (b *builder) blocks(parts []plugin.Part) []block {
 			}
 			continue
 		case part.Image != nil:
-			data := base64.StdEncoding.EncodeToString(part.Image.Data)
+			data := plugin.Base64{Data: part.Image.Data}
 			next = block{Type: "image", Source: &source{Type: "base64", MediaType: part.Image.MediaType, Data: data}}
 		case part.Call != nil:
 			next = callBlock(part.Call)

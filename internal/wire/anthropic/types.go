@@ -99,9 +99,9 @@ type block struct {
 }
 
 type source struct {
-	Type      string `json:"type"`
-	MediaType string `json:"media_type"`
-	Data      string `json:"data"`
+	Type      string        `json:"type"`
+	MediaType string        `json:"media_type"`
+	Data      plugin.Base64 `json:"data"`
 }
 
 type response struct {

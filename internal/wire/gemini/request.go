@@ -35,8 +35,8 @@ type part struct {
 }
 
 type blob struct {
-	MimeType string `json:"mimeType"`
-	Data     []byte `json:"data"`
+	MimeType string        `json:"mimeType"`
+	Data     plugin.Base64 `json:"data"`
 }
 
 type functionCall struct {
@@ -175,7 +175,7 @@ func encodePart(p plugin.Part, names map[string]string, modern bool) []part {
 	case p.Result != nil:
 		return encodeResult(p.Result, names[p.Result.CallID], modern)
 	case p.Image != nil:
-		return []part{{Data: &blob{p.Image.MediaType, p.Image.Data}}}
+		return []part{{Data: &blob{p.Image.MediaType, plugin.Base64{Data: p.Image.Data}}}}
 	case p.Thinking != nil || p.Text == "":
 		// Thoughts are summaries for people; the model's own state is in the signatures.
 		return nil

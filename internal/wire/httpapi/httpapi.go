@@ -4,7 +4,6 @@
 package httpapi
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -106,14 +105,16 @@ func (c Call) request(ctx context.Context) (*http.Request, error) {
 	if err != nil {
 		return nil, err
 	}
-	body, err := plugin.EncodeJSON(c.Body)
+	body, err := plugin.NewJSONBody(c.Body)
 	if err != nil {
 		return nil, &plugin.Failure{Reason: plugin.Format, Message: "cannot encode the request: " + err.Error()}
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address, body.Reader())
 	if err != nil {
 		return nil, badBaseURL()
 	}
+	request.ContentLength = int64(body.Len())
+	request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(body.Reader()), nil }
 	header := request.Header
 	header.Set("Content-Type", "application/json")
 	header.Set("Accept", "text/event-stream")

@@ -86,7 +86,7 @@ type part struct {
 	Text     string `json:"text,omitzero"`
 	Refusal  string `json:"refusal,omitzero"`
 	ImageURL struct {
-		URL string `json:"url"`
+		URL plugin.Base64 `json:"url"`
 	} `json:"image_url,omitzero"`
 	CacheControl *wire.CacheControl `json:"cache_control,omitzero"`
 }

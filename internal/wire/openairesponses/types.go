@@ -86,13 +86,13 @@ type item struct {
 }
 
 type part struct {
-	Type        string  `json:"type"`
-	Text        *string `json:"text,omitzero"`
-	Refusal     string  `json:"refusal,omitzero"`
-	ImageURL    string  `json:"image_url,omitzero"`
-	Detail      string  `json:"detail,omitzero"`
-	Annotations []any   `json:"annotations,omitzero"`
-	Logprobs    []any   `json:"logprobs,omitzero"`
+	Type        string        `json:"type"`
+	Text        *string       `json:"text,omitzero"`
+	Refusal     string        `json:"refusal,omitzero"`
+	ImageURL    plugin.Base64 `json:"image_url,omitzero"`
+	Detail      string        `json:"detail,omitzero"`
+	Annotations []any         `json:"annotations,omitzero"`
+	Logprobs    []any         `json:"logprobs,omitzero"`
 }
 
 type usage struct {
