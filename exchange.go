@@ -276,8 +276,8 @@ func (x *exchange) call(ctx context.Context, name string, args jsontext.Value) p
 	case result := <-c.result:
 		return result
 	case <-ctx.Done():
-		// The CLI has stopped waiting, and would go on without the result.
-		x.cancel(&plugin.Failure{Reason: plugin.Timeout, Message: "the CLI gave up waiting for a tool's result"})
+		// The CLI has died, or has stopped waiting and would go on without the result.
+		x.cancel(&plugin.Failure{Reason: plugin.Unknown, Message: "stopped waiting for a tool's result"})
 		return toolError("the call was cancelled")
 	}
 }

@@ -17,7 +17,7 @@ func eachSource(t *testing.T, visit func(path, dir string)) {
 		switch {
 		case err != nil:
 			return err
-		case entry.Name() == "node_modules" && entry.IsDir():
+		case entry.IsDir() && (entry.Name() == "node_modules" || path == "e2e" || entry.Name()[0] == '_'):
 			return fs.SkipDir
 		case strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go"):
 			visit(path, filepath.ToSlash(filepath.Dir(path))+"/")
