@@ -36,6 +36,9 @@ type attempt struct {
 	secrets []string
 
 	context Context
+	// caveats are notices about the history. They wait for the model to begin,
+	// as they are untrue of an attempt that comes to nothing.
+	caveats []string
 	// resumed says that a CLI's session was continued, and reused that its process was.
 	resumed, reused bool
 	// ourFault marks an error that another candidate would meet too.
@@ -142,6 +145,7 @@ func (a *attempt) conclude(reply plugin.Reply) error {
 	if err := r.contract.check(text, result.ToolCalls, result.Stop); err != nil {
 		return err
 	}
+	a.tellCaveats()
 	result.Text = a.answer.Finish()
 	return nil
 }
@@ -207,6 +211,16 @@ func (a *attempt) Emit(event plugin.Event) {
 func (a *attempt) progress() {
 	a.began = true
 	a.stopGiveUp()
+	a.tellCaveats()
+}
+
+func (a *attempt) caveat(format string, args ...any) {
+	a.caveats = append(a.caveats, fmt.Sprintf(format, args...))
+}
+
+func (a *attempt) tellCaveats() {
+	a.turn.notify(a.caveats...)
+	a.caveats = nil
 }
 
 func (a *attempt) stopGiveUp() {
@@ -338,6 +352,6 @@ func (a *attempt) firstByte(local bool) time.Duration {
 func (a *attempt) reportContext(how string, excerpt history.Excerpt) {
 	a.context.How, a.context.Summary, a.context.Truncated = how, excerpt.Summary != "", excerpt.Truncated
 	if excerpt.Truncated {
-		a.turn.notify(fmt.Sprintf("the conversation does not fit %s, so its oldest part was left out", a.candidate))
+		a.caveat("the conversation does not fit %s, so its oldest part was left out", a.candidate)
 	}
 }

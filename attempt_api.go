@@ -112,7 +112,7 @@ func (a *attempt) leaveOutImages(messages []plugin.Message) {
 		if len(plugin.ImagesOf(message.Parts)) > 0 {
 			messages[i].Parts = withoutImages(message.Parts)
 			a.context.Truncated = true
-			a.turn.notify(fmt.Sprintf("%s takes no images, so earlier ones were left out", a.candidate))
+			a.caveat("%s takes no images, so earlier ones were left out", a.candidate)
 		}
 	}
 }

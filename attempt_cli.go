@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -198,13 +197,13 @@ func (a *attempt) reportPlan(plan history.Plan) {
 	a.context.Reason, a.context.Withheld = plan.Reason, plan.Withheld
 	if plan.Reason != "" {
 		r.engine.log.Info("CLI session not resumed", "backend", c.provider, "session", r.conversation.session.ID, "reason", plan.Reason)
-		r.notify(fmt.Sprintf("%s starts a new session of its own (reason=%s)", c.provider, plan.Reason))
+		a.caveat("%s starts a new session of its own (reason=%s)", c.provider, plan.Reason)
 	}
 	if plan.NeedsOptIn {
-		r.notify(fmt.Sprintf("%s was not given the earlier conversation; to allow that, set %s: true",
-			c.provider, c.backend.cli.Key("reseedFromRawTranscriptWhenUncompacted")))
+		a.caveat("%s was not given the earlier conversation; to allow that, set %s: true",
+			c.provider, c.backend.cli.Key("reseedFromRawTranscriptWhenUncompacted"))
 	} else if plan.Withheld {
-		r.notify(c.provider + " was not given the turns from before its key or account changed")
+		a.caveat("%s was not given the turns from before its key or account changed", c.provider)
 	}
 }
 
@@ -223,7 +222,7 @@ func (a *attempt) cliInput(repeated bool) (input plugin.Message, err error) {
 }
 
 func (a *attempt) compose(t cliTurn, excerpt history.Excerpt) (prompt plugin.Prompt, err error) {
-	r, c := a.turn, a.candidate
+	c := a.candidate
 	rules := c.backend.input
 	if excerpt.Messages, err = rewriteMessages(rules, excerpt.Messages); err != nil {
 		return prompt, err
@@ -238,7 +237,7 @@ func (a *attempt) compose(t cliTurn, excerpt history.Excerpt) (prompt plugin.Pro
 	prompt, dropped := history.Compose(excerpt, t.input, historyImages)
 	if dropped {
 		a.context.Truncated = true
-		r.notify(fmt.Sprintf("some earlier images were not sent to %s", c))
+		a.caveat("some earlier images were not sent to %s", c)
 	}
 	if t.recipe.inlineSystem != "" && !t.plan.Resume {
 		prompt.Text = t.recipe.inlineSystem + "\n\n" + prompt.Text

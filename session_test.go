@@ -87,6 +87,16 @@ func TestWithheldHistoryIsNeverSilent(t *testing.T) {
 	contains(t, notices(result), "reseedFromRawTranscriptWhenUncompacted")
 }
 
+func TestAFailedAttemptDoesNotWarnOfHistoryThatTheWinnerGot(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.script("x", "exit 1", nil)
+	w.ask("turn-one", api)
+	result := w.ask("turn-two", "x", api)
+	equal(t, "notices", notices(result), "")
+	equal(t, "the failed attempt's context", result.Attempts[0].Context.How, "withheld")
+}
+
 func TestTheCapScalesWithAKnownWindow(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
