@@ -45,6 +45,8 @@ type child struct {
 	mu     sync.Mutex
 	stderr []byte
 	stray  []byte
+	// stderrChars counts this turn's stderr, which has the same limit as stdout.
+	stderrChars atomic.Int64
 }
 
 // Read notes output as it comes, so that a slow long line is not silence.
@@ -57,8 +59,7 @@ func (c *child) Read(b []byte) (int, error) {
 }
 
 func (c *child) ReadLine() ([]byte, error) {
-	limits := c.backend.Config.Reliability.OutputLimits
-	charLimit := int64(min(limits.MaxTurnRawChars, maxRawChars))
+	limits, charLimit := c.backend.Config.Reliability.OutputLimits, c.charLimit()
 	// The previous line is judged only now, as it may have turned out to be a delta.
 	if lineLimit := int64(min(limits.MaxTurnLines, maxTurnLines)); c.lines.Load() > lineLimit {
 		return nil, c.overLimit(lineLimit, "lines", "maxTurnLines")
@@ -77,7 +78,7 @@ func (c *child) ReadLine() ([]byte, error) {
 			piece = append(long, piece...)
 		}
 		if len(piece) == 0 {
-			return nil, io.EOF
+			return nil, c.ending()
 		}
 		c.lastLine = len(piece)
 		c.lines.Add(1)
@@ -111,7 +112,19 @@ func (c *child) forgetLastWords() {
 	c.stderr, c.stray = c.stderr[:0], c.stray[:0]
 }
 
-func (c *child) overLimit(limit int64, unit, key string) error {
+// ending returns io.EOF, unless the process has outlived its output.
+func (c *child) ending() error {
+	if c.process.Lingers() {
+		return &plugin.Failure{Reason: plugin.Unknown, Message: "closed its output but kept running"}
+	}
+	return io.EOF
+}
+
+func (c *child) charLimit() int64 {
+	return int64(min(c.backend.Config.Reliability.OutputLimits.MaxTurnRawChars, maxRawChars))
+}
+
+func (c *child) overLimit(limit int64, unit, key string) *plugin.Failure {
 	return &plugin.Failure{
 		Reason:  plugin.Format,
 		Message: fmt.Sprintf("printed more than %d %s in one turn (%s)", limit, unit, key),
@@ -151,6 +164,7 @@ func (c *child) readStderr(r io.Reader, onLine func(string)) {
 	reader := bufio.NewReader(r)
 	for {
 		line, err := reader.ReadSlice('\n')
+		c.stderrChars.Add(int64(len(line)))
 		c.mu.Lock()
 		if c.stderr = append(c.stderr, line...); len(c.stderr) > 2*stderrTail {
 			c.stderr = append(c.stderr[:0], c.stderr[len(c.stderr)-stderrTail:]...)

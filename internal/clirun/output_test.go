@@ -57,3 +57,12 @@ func TestSilenceLimit(t *testing.T) {
 		}
 	}
 }
+
+func FuzzStripEscapes(f *testing.F) {
+	f.Add("a\x1b[1;31mb\x1b[\x1b[0m\x1b[12")
+	f.Fuzz(func(t *testing.T, text string) {
+		if got := stripEscapes(text); len(got) > len(text) || !strings.Contains(text, "\x1b") && got != text {
+			t.Errorf("%q became %q", text, got)
+		}
+	})
+}

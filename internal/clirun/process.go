@@ -258,6 +258,7 @@ func (p *Process) Hold() (release func()) {
 func (p *Process) ResetLimits() {
 	p.child.chars.Store(0)
 	p.child.lines.Store(0)
+	p.child.stderrChars.Store(0)
 }
 
 // Terminate starts to end the process's tree, and does not wait.

@@ -90,7 +90,7 @@ func (w *watch) hold(change int) {
 	w.holds += change
 }
 
-// guard returns the failure of the deadline that passes first, or nil when ctx ends.
+// guard returns the failure of the deadline or the limit on stderr that passes first, or nil when ctx ends.
 func (p *Process) guard(ctx context.Context, w *watch, deadlines Deadlines) *plugin.Failure {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
@@ -111,6 +111,8 @@ func (p *Process) guard(ctx context.Context, w *watch, deadlines Deadlines) *plu
 			waited += tick
 		}
 		switch {
+		case p.child.stderrChars.Load() > p.child.charLimit():
+			return p.child.overLimit(p.child.charLimit(), "bytes on stderr", "maxTurnRawChars")
 		case deadlines.Silence > 0 && silent >= deadlines.Silence:
 			return p.silenceFailure(deadlines, answering, toolsRan)
 		case deadlines.FirstByte > 0 && waited >= deadlines.FirstByte && p.streams():

@@ -94,7 +94,7 @@ func (p *Process) own(cmd *exec.Cmd, spec Spec, started chan<- error) {
 	p.tree.leader = cmd.Process.Pid
 	p.tree.born = birth(p.tree.leader)
 	started <- nil
-	// On a full disk the child still runs; only the next start's check is lost.
+	// On a full disk the child still runs, and the next start looks for its mark.
 	_ = os.WriteFile(spec.Scratch+recordSuffix, fmt.Appendln(nil, p.tree.leader, p.tree.born), 0o600)
 
 	var reading sync.WaitGroup
@@ -168,6 +168,13 @@ func (p *Process) Close() error {
 		return err
 	}
 	return nil
+}
+
+// Lingers is for a child whose stdout has ended. It closes stdin, and reports
+// whether the child, though nobody has told it to end, still runs a while later.
+func (p *Process) Lingers() bool {
+	p.CloseStdin()
+	return !p.stdout.abandoned.Load() && !p.exitsWithin(lingerGrace)
 }
 
 func (p *Process) exitsWithin(limit time.Duration) bool {

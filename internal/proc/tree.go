@@ -11,6 +11,8 @@ const (
 	eofGrace = time.Second
 	// termGrace lets a CLI end its own tools and release its lock files.
 	termGrace = 2 * time.Second
+	// lingerGrace lets a CLI that has closed its output save its session and exit.
+	lingerGrace = 5 * time.Second
 	// markVariable is inherited by descendants, and so finds those that detach.
 	markVariable = "PINCH_CHILD"
 )
