@@ -135,6 +135,7 @@ func (e *Engine) storeOpener() func() (*store.Store, error) {
 			}
 		}
 		e.supervisor.EndSurvivors()
+		e.lanes.Sweep()
 		db, err := store.Open(filepath.Join(e.stateDir, "pinch.db"))
 		e.store = db
 		return db, err

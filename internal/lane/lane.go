@@ -67,6 +67,20 @@ func (l *Lanes) Enter(ctx context.Context, name string, onWait func()) (leave fu
 // TryEnter returns nil if the lane is taken.
 func (l *Lanes) TryEnter(name string) (leave func(), err error) { return TryLock(l.path(name)) }
 
+// Sweep removes the files that killed processes left.
+func (l *Lanes) Sweep() {
+	entries, _ := os.ReadDir(l.dir)
+	for _, entry := range entries {
+		// A new file may be one that its maker is about to lock.
+		if info, err := entry.Info(); err != nil || time.Since(info.ModTime()) < time.Second {
+			continue
+		}
+		if unlock, _ := TryLock(filepath.Join(l.dir, entry.Name())); unlock != nil {
+			unlock()
+		}
+	}
+}
+
 func (l *Lanes) join(name string) (q *queue, quit func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -71,3 +71,21 @@ func TestANewcomerDoesNotPassAWaiterThatHasYetToLook(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestSweepRemovesOnlyWhatAKilledProcessLeft(t *testing.T) {
+	dir := t.TempDir()
+	lanes := New(dir)
+	leave, err := lanes.TryEnter("held")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer leave()
+	old := time.Now().Add(-time.Minute)
+	if err := errors.Join(os.WriteFile(lanes.path("left"), nil, 0o600), os.Chtimes(lanes.path("left"), old, old), os.Chtimes(lanes.path("held"), old, old)); err != nil {
+		t.Fatal(err)
+	}
+	lanes.Sweep()
+	if entries, _ := os.ReadDir(dir); len(entries) != 1 || dir+"/"+entries[0].Name() != lanes.path("held") {
+		t.Errorf("got %v", entries)
+	}
+}

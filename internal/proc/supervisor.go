@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -82,13 +83,18 @@ func (s *Supervisor) EndSurvivors() {
 func endRecorded(dir string) {
 	var ending sync.WaitGroup
 	defer ending.Wait()
-	records, _ := fs.Glob(os.DirFS(dir), "*"+recordSuffix)
-	for _, name := range records {
-		data, _ := os.ReadFile(filepath.Join(dir, name))
-		t := &tree{mark: strings.TrimSuffix(name, recordSuffix), orphaned: true}
-		if _, err := fmt.Sscan(string(data), &t.leader, &t.born); err == nil && t.leader > 1 {
-			ending.Go(t.end)
+	entries, _ := os.ReadDir(dir)
+	for _, scratch := range entries {
+		if !scratch.IsDir() {
+			continue
 		}
+		data, _ := os.ReadFile(filepath.Join(dir, scratch.Name()+recordSuffix))
+		t := &tree{mark: scratch.Name(), orphaned: true}
+		if _, err := fmt.Sscan(string(data), &t.leader, &t.born); err != nil || t.leader <= 1 {
+			// A full disk or a kill kept the record from being written. The mark remains.
+			t.leader, t.born = math.MaxInt32, 1
+		}
+		ending.Go(t.end)
 	}
 }
 
