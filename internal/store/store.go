@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
-	_ "modernc.org/sqlite" // registers the driver
 )
 
 //go:embed migrations/*.sql
@@ -33,6 +32,9 @@ type Store struct {
 	mu         sync.Mutex
 	conn       *sql.Conn
 	statements map[string]*sql.Stmt
+	// damage is set once any has been met, after which nothing is written.
+	damage error
+	opened bool
 
 	ledger ledgerQueue
 }
@@ -53,6 +55,7 @@ func Open(path string) (*Store, error) {
 		_ = s.Close()
 		return nil, fmt.Errorf("cannot open the store %s: %w", path, err)
 	}
+	s.opened = true
 	return s, nil
 }
 
@@ -61,12 +64,13 @@ func (s *Store) prepare() error {
 	if err != nil {
 		return err
 	}
-	if version, err := s.version(); err == nil && version == len(steps) {
+	suspect := s.changedElsewhere()
+	if version, err := s.version(); err == nil && version == len(steps) && !suspect {
 		return nil
 	}
 
 	// SQLite's busy timeout does not cover two processes that both create the file.
-	lock := flock.New(s.path+".lock", flock.SetPermissions(0o600))
+	lock := flock.New(s.path+lockSuffix, flock.SetPermissions(0o600))
 	if err := lock.Lock(); err != nil {
 		return err
 	}
@@ -77,8 +81,11 @@ func (s *Store) prepare() error {
 		return err
 	}
 	version, err := s.version()
+	if err == nil && version <= len(steps) {
+		err = s.verify()
+	}
 	if err != nil {
-		return fmt.Errorf("%w; restore it from a backup, or move it away to start an empty one", err)
+		return s.advise(err)
 	}
 	if version > len(steps) {
 		return fmt.Errorf("it has format %d, and this pinch knows up to %d; upgrade pinch", version, len(steps))
@@ -102,7 +109,7 @@ func (s *Store) version() (version int, err error) {
 		`SELECT user_version, application_id, (SELECT count(*) FROM sqlite_schema) FROM pragma_user_version, pragma_application_id`,
 	).Scan(&version, &id, &tables)
 	if err == nil && id != applicationID && tables > 0 {
-		err = errors.New("it is another program's database")
+		err = errForeign
 	}
 	return version, err
 }
@@ -129,7 +136,9 @@ func (s *Store) Close() error {
 	if s.conn != nil {
 		_ = s.conn.Close()
 	}
-	return errors.Join(err, s.db.Close())
+	err = errors.Join(err, s.db.Close())
+	s.stamp()
+	return err
 }
 
 // statement needs s.mu. Queries take no context: each is short, and a turn that
@@ -164,13 +173,13 @@ func (t *tx) exec(query string, args ...any) {
 func (s *Store) write(change func(*tx)) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	t := &tx{store: s}
+	t := &tx{store: s, err: s.damage}
 	t.exec("BEGIN IMMEDIATE")
 	change(t)
 	t.exec("COMMIT")
 	if t.err != nil {
 		(&tx{store: s}).exec("ROLLBACK")
-		return fmt.Errorf("cannot write to the store %s: %w", s.path, t.err)
+		return fmt.Errorf("cannot write to the store %s: %w", s.path, s.advise(t.err))
 	}
 	return nil
 }
@@ -186,7 +195,7 @@ func (s *Store) read(scan func(*sql.Rows) error, query string, args ...any) (err
 		if errors.Is(err, errEnough) {
 			err = nil
 		} else if err != nil {
-			err = fmt.Errorf("cannot read the store %s: %w", s.path, err)
+			err = fmt.Errorf("cannot read the store %s: %w", s.path, s.advise(err))
 		}
 	}()
 	return s.scan(scan, query, args...)
