@@ -39,8 +39,10 @@ func (a *modelAPIs) answer(w http.ResponseWriter, r *http.Request, x *wire.Excha
 	if a.finished != nil {
 		a.finished(r, result, err)
 	}
+	// Too late for a notice, only an error can say that a session lacks this turn.
+	unsaid := err != nil && out.started && turn.SessionKey != ""
 	switch {
-	case result != nil:
+	case result != nil && !unsaid:
 		// An answer that could not be stored is still an answer.
 		if err != nil {
 			result.Notices = append([]string{err.Error()}, result.Notices...)

@@ -354,6 +354,10 @@ func TestAnAnswerThatCannotBeStoredIsDelivered(t *testing.T) {
 	if got.Code != 200 || !strings.Contains(got.Body.String(), modeltest.DefaultText) || !strings.Contains(got.Header().Get("X-Pinch-Notice"), "could not be stored") {
 		t.Errorf("got %d, %v, %s", got.Code, got.Header(), got.Body)
 	}
+	got = r.call("POST", "/v1/responses", `{"model":"pinch","input":"hi","stream":true}`, "X-Api-Key", r.key, "X-Pinch-Session", "main")
+	if _, after, _ := strings.Cut(got.Body.String(), modeltest.DefaultText); !strings.Contains(after, "could not be stored") {
+		t.Errorf("the stream does not own up after its text: %s", got.Body)
+	}
 }
 
 func TestMetricsHoldNoneOfTheCallersText(t *testing.T) {
