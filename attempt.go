@@ -204,7 +204,7 @@ func (a *attempt) Emit(event plugin.Event) {
 	case plugin.CompactionStarted:
 		r.notify(model + " is compacting its session")
 	case plugin.Noticed:
-		r.notify(event.Text)
+		r.notify(a.candidate.redact(event.Text, a.secrets...))
 	}
 }
 
@@ -264,6 +264,7 @@ func (a *attempt) toolFinished(result *plugin.ToolResult) {
 	for i, part := range slices.Backward(a.toolRuns) {
 		if part.Call.ID == result.CallID {
 			text, _ := history.Flatten(result.Parts, 0)
+			text = a.candidate.redact(text, a.secrets...)
 			a.toolRuns[i].Result = &plugin.ToolResult{
 				CallID: result.CallID, IsError: result.IsError, Parts: []plugin.Part{{Text: history.Cut(text, maxToolRecordChars)}},
 			}

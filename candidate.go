@@ -50,8 +50,10 @@ type access struct {
 	identity history.Fingerprint
 	// credential keys cooldowns, which so end when the key, account or program changes.
 	credential string
-	secrets    []string
-	cooldown   *store.Cooldown
+	// secrets are the candidate's own, and configSecrets all that the config knows of.
+	secrets       []string
+	configSecrets func() []string
+	cooldown      *store.Cooldown
 }
 
 func (c *candidate) isCLI() bool { return c.backend != nil && c.backend.cli != nil }
@@ -129,7 +131,7 @@ func (s *setup) profiles(b *backend, chosen string) []string {
 }
 
 func (s *setup) reach(ctx context.Context, db *store.Store, c *candidate) *access {
-	a := &access{}
+	a := &access{configSecrets: s.secrets}
 	profile := s.cfg.Auth.Profiles[c.profile]
 	var err error
 	switch {

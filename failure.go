@@ -27,12 +27,7 @@ func explain(c *candidate, err error, moreSecrets ...string) *plugin.Failure {
 	if typed, ok := errors.AsType[*plugin.Failure](err); ok {
 		failure = *typed
 	}
-	for _, secret := range append(moreSecrets, c.access().secrets...) {
-		// A short value is a placeholder, and would blot out ordinary words.
-		if len(secret) >= 8 {
-			failure.Message = strings.ReplaceAll(failure.Message, secret, "[redacted]")
-		}
-	}
+	failure.Message = c.redact(failure.Message, moreSecrets...)
 	words := strings.FieldsFunc(failure.Message, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) })
 	failure.Message = history.Cut(strings.ToValidUTF8(strings.Join(words, " "), "\uFFFD"), maxFailureChars)
 	failure.Reason = cmp.Or(failure.Reason, plugin.Unknown)

@@ -2,6 +2,7 @@ package pinch
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -41,6 +42,8 @@ type BackendInfo struct {
 	// Config and Env are what it runs with. They may hold secrets.
 	Config plugin.CLIConfig `json:"-"`
 	Env    plugin.Env       `json:"-"`
+
+	secrets []string
 }
 
 // Backends lists every backend, under the auth profile that a turn would use first.
@@ -57,7 +60,7 @@ func (e *Engine) Backends(ctx context.Context) ([]BackendInfo, error) {
 		c := &candidate{ref: ref{id, "any"}, backend: b, profile: s.profiles(b, "")[0]}
 		reached := s.reach(ctx, db, c)
 		c.access = func() *access { return reached }
-		info := BackendInfo{ID: id, Kind: "api", Ready: reached.failure == nil, KeyVariables: b.keyVariables}
+		info := BackendInfo{ID: id, Kind: "api", Ready: reached.failure == nil, KeyVariables: b.keyVariables, secrets: reached.secrets}
 		info.DefaultModel = e.registry.providers[id].SuggestedModel
 		if !info.Ready {
 			failure := explain(c, reached.failure)
@@ -87,7 +90,8 @@ type CLIStatus struct {
 // no model. A CLI that no plugin knows is not run, since it might take any
 // argument for a prompt.
 func (e *Engine) AskCLI(ctx context.Context, info BackendInfo) (status CLIStatus, err error) {
-	b := e.setup.Load().backends[info.ID]
+	s := e.setup.Load()
+	b := s.backends[info.ID]
 	if b == nil || b.cli == nil || !info.Ready || b.cli.Login == nil {
 		return status, nil
 	}
@@ -96,6 +100,11 @@ func (e *Engine) AskCLI(ctx context.Context, info BackendInfo) (status CLIStatus
 		return status, err
 	}
 	defer done()
+	defer func() {
+		if err != nil && ctx.Err() == nil {
+			err = errors.New(redact(err.Error(), s.secrets(), info.secrets))
+		}
+	}()
 	run := func(ctx context.Context, args ...string) (string, plugin.Exit, error) {
 		return clirun.Run(ctx, e.supervisor, b.cli, info.Program, maps.Clone(info.Env), args)
 	}

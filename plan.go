@@ -24,7 +24,7 @@ type Plan struct {
 type PlanStep struct {
 	ModelInfo
 	Context Context `json:"context,omitzero"`
-	// Argv is a CLI's command line. The temporary files in it are not kept.
+	// Argv is a CLI's command line, less any secret. The temporary files in it are not kept.
 	Argv []string `json:"argv,omitzero"`
 	// SetVariables and RemovedVariables name how its environment differs from ours.
 	SetVariables     []string `json:"setVariables,omitzero"`
@@ -95,7 +95,10 @@ func (a *attempt) preview(step *PlanStep) error {
 		giveBridge(&launch, "http://127.0.0.1:0/mcp", "unused")
 	}
 	args, prepared, err := clirun.Preview(r.engine.supervisor, recipe.backend, launch, t.prompt)
-	step.Argv = append([]string{recipe.program}, args...)
+	step.Argv = []string{recipe.program}
+	for _, arg := range args {
+		step.Argv = append(step.Argv, c.redact(arg))
+	}
 	ours := r.setup.cfg.Env
 	for _, name := range slices.Sorted(maps.Keys(prepared.Env)) {
 		if value, inherited := ours[name]; !inherited || value != prepared.Env[name] {

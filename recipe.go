@@ -100,11 +100,7 @@ func (r *run) addSkills(p *recipe) (fingerprint string, err error) {
 	if err != nil {
 		return "", err
 	}
-	for name, value := range env {
-		if looksSecret(name) {
-			p.skillSecrets = append(p.skillSecrets, value)
-		}
-	}
+	p.skillSecrets = r.setup.skillKeys(env)
 	// The backend's own variables, and so its identity, win over a skill's.
 	merged := plugin.Env{}
 	maps.Copy(merged, env)

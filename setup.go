@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"example.com/pinch/config"
 	"example.com/pinch/internal/clirun"
@@ -76,6 +77,8 @@ type setup struct {
 	cfg *config.Config
 	// backends is keyed by the provider part of a ref.
 	backends map[string]*backend
+	// secrets are gathered when there is first something to redact.
+	secrets func() []string
 }
 
 // A backend is a CLI or an API provider.
@@ -100,7 +103,7 @@ type backend struct {
 }
 
 func newSetup(cfg *config.Config, r *registry) (*setup, error) {
-	s := &setup{cfg: cfg, backends: map[string]*backend{}}
+	s := &setup{cfg: cfg, backends: map[string]*backend{}, secrets: sync.OnceValue(cfg.SecretValues)}
 	for _, id := range sortedKeys(r.backends, cfg.CLIBackends) {
 		b, err := newCLIBackend(id, cfg, r)
 		if err != nil {
