@@ -87,3 +87,13 @@ func TestConcurrentAddsLoseNothing(t *testing.T) {
 		t.Errorf("got %v, %v", entries, err)
 	}
 }
+
+func FuzzApprovals(f *testing.F) {
+	f.Add(`{"version":1,"defaults":{"security":"allowlist"},"agents":{"*":{"allowlist":[{"pattern":"/bin/*"},"ls",null]},"a":null}}`)
+	f.Add("{\n\"Version\": \"1\"}")
+	f.Fuzz(func(t *testing.T, text string) {
+		if file, err := parseApprovals(text); err == nil && file.Version != 1 {
+			t.Errorf("version %d was accepted", file.Version)
+		}
+	})
+}
