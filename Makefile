@@ -1,13 +1,19 @@
 # make e2e RUN=regexp picks tests; make bench RUN=regexp picks benchmarks.
 RUN ?= .
 TESTFLAGS ?=
+# For make chaos and make fuzz.
+TURNS ?= 10000
+REAL_TURNS ?= 300
+SESSIONS ?= 100
+SEED ?= 1
+FUZZTIME ?= 3s
 
 isolate = '$(CURDIR)/scripts/isolate'
 # Tests named *AsRoot* have a pass of their own, unless RUN names others.
 root_run = $(if $(filter .,$(RUN)),AsRoot,$(if $(findstring AsRoot,$(RUN)),$(RUN)))
 e2e = go test -tags e2e -count=1 -timeout=60m $(TESTFLAGS)
 
-.PHONY: build dist installs test lint e2e bench programs
+.PHONY: build dist installs test lint e2e bench chaos fuzz programs
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/pinch ./cmd/pinch
@@ -34,6 +40,17 @@ bench: build programs
 	CGO_ENABLED=0 go build -trimpath -o bin/ ./e2e/floor/...
 	$(if $(OPENCLAW),scripts/install-openclaw)
 	$(e2e) $(if $(OPENCLAW),-tags 'e2e openclaw') -exec "$(isolate)" -run '^$$' -bench '$(RUN)' -benchtime=1x ./e2e
+
+chaos: build programs
+	$(e2e) -exec "$(isolate) --root" -v -run Chaos ./e2e \
+		-chaos.turns=$(TURNS) -chaos.real=$(REAL_TURNS) -chaos.sessions=$(SESSIONS) -chaos.seed=$(SEED)
+
+# Go fuzzes one function at a time. As root, it can write its corpus and what it finds.
+fuzz:
+	@git grep -Eo '^func Fuzz[A-Za-z0-9]+' -- '*_test.go' | grep -E '$(RUN)' | while IFS=': ' read -r file _ name; do \
+		echo "$$name in $$file"; \
+		go test -exec "$(isolate) --root --bare" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) "./$$(dirname $$file)" </dev/null || exit; \
+	done
 
 # The pinned CLIs. A link to another checkout's copy is that checkout's to refresh.
 programs:

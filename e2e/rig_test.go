@@ -26,6 +26,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"example.com/pinch/internal/fakecli"
 	"example.com/pinch/modeltest"
 )
 
@@ -33,6 +34,7 @@ import (
 const patience = 2 * time.Minute
 
 func TestMain(m *testing.M) {
+	fakecli.Main()
 	if err := checkRig(); err != nil {
 		fmt.Fprintln(os.Stderr, "e2e:", err)
 		os.Exit(1)
