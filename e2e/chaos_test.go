@@ -219,7 +219,7 @@ func (c *chaos) atRest() (h holdings) {
 	}
 	status, err := os.ReadFile(dir + "/status")
 	c.must(err)
-	h.megabytes, h.goroutines = c.numberAfter(string(status), "RssAnon:")>>10, c.numberAfter(c.gateway.send("/metrics", "").body, "go_goroutines ")
+	h.megabytes, h.goroutines = c.numberAfter(string(status), "RssAnon:")>>10, c.numberAfter(c.gateway.send("/metrics", "").body, "pinch_goroutines ")
 	return h
 }
 

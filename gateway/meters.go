@@ -41,7 +41,7 @@ func newMeters(s *Server) *meters {
 		questions, _ := s.approvals.snapshot()
 		return float64(len(questions.Pending))
 	})
-	m.set.NewGauge("go_goroutines", func() float64 { return float64(runtime.NumGoroutine()) })
+	m.set.NewGauge("pinch_goroutines", func() float64 { return float64(runtime.NumGoroutine()) })
 	for _, state := range []string{"idle", "parked", "spare"} {
 		m.set.NewGauge(fmt.Sprintf("pinch_live_processes{state=%q}", state), func() (count float64) {
 			for _, process := range s.engine.LiveProcesses() {
