@@ -110,8 +110,9 @@ Exit status: 0 done, 1 failed, 2 bad usage or config, 130 interrupted.`
   pinch init                                 # find your logins, and write a config
   pinch chat                                 # hold a conversation
   pinch doctor                               # when something does not work`
+	// Set no template of cobra's: text/template makes the linker keep every method,
+	// which costs megabytes of memory in each process.
 	root.Version = version()
-	root.SetVersionTemplate("pinch {{.Version}}\n")
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		// Cobra would check these later, when they no longer count as usage.

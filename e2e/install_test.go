@@ -73,7 +73,7 @@ func TestInstalledReleaseIsWhole(t *testing.T) {
 	}
 	for prefix, zsh := range map[string]string{unpackDeb(w): "vendor-completions", unpackArchive(w): "site-functions"} {
 		program := filepath.Join(prefix, "bin/pinch")
-		if got := w.output(program, "--version"); got != "pinch v1.2.3-test\n" {
+		if got := w.output(program, "--version"); got != "pinch version v1.2.3-test\n" {
 			t.Errorf("the version is %q", got)
 		}
 		binary, err := elf.Open(program)
