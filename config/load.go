@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -39,10 +40,26 @@ func Load(source Source) (*Config, error) {
 	switch missing := errors.Is(err, fs.ErrNotExist); {
 	case missing && l.namedBy != "":
 		return nil, &Error{File: l.Path, Problem: "no such file; create it, or correct " + l.namedBy}
-	case err != nil && !missing:
+	case missing:
+		if err := misnamed(l.Path); err != nil {
+			return nil, err
+		}
+	case err != nil:
 		return nil, asError(err)
 	}
 	return l.load(text)
+}
+
+// misnamed refuses a config that was saved under a name close to the missing
+// path. With the defaults, turns would go to a model that its owner did not choose.
+func misnamed(path string) error {
+	for _, name := range []string{"pinch.json", "pinch.jsonc", "pinch.json5.txt", "config.json5"} {
+		other := filepath.Join(filepath.Dir(path), name)
+		if _, err := os.Stat(other); err == nil {
+			return &Error{File: other, Problem: "pinch does not read a config of this name; rename it to " + filepath.Base(path)}
+		}
+	}
+	return nil
 }
 
 // Parse is [Load] with text in place of the config file's content.

@@ -49,6 +49,18 @@ func TestNoFileIsNeededAndNoneIsMade(t *testing.T) {
 	}
 }
 
+func TestMisnamedFileIsNotPassedOver(t *testing.T) {
+	source := config.Source{StateDir: t.TempDir()}
+	write(t, source.StateDir+"/pinch.json", "{}", 0o600)
+	_, err := config.Load(source)
+	wantError(t, err, "rename it to pinch.json5")
+
+	write(t, source.StateDir+"/pinch.json5", "{}", 0o600)
+	if _, err := config.Load(source); err != nil {
+		t.Errorf("beside the real one: %v", err)
+	}
+}
+
 func TestWhichFileIsRead(t *testing.T) {
 	dir := t.TempDir()
 	for _, name := range []string{"flag", "variable", "state/pinch.json5", "other/pinch.json5"} {
