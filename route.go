@@ -9,6 +9,7 @@ import (
 
 	"example.com/pinch/config"
 	"example.com/pinch/internal/proc"
+	"example.com/pinch/internal/spelling"
 )
 
 // A ref is a model's full name.
@@ -74,8 +75,7 @@ func (s *setup) resolve(agent config.Agent, name string) (ref, error) {
 		matches := s.refsOfModel(agent, name)
 		switch len(matches) {
 		case 0:
-			return r, notFound("unknown model %q; write <provider>/<model>, with a provider among %s, or add it to the config",
-				name, strings.Join(slices.Sorted(maps.Keys(s.backends)), ", "))
+			return r, s.unknownModel(name, r)
 		case 1:
 			r = splitRef(matches[0])
 		default:
@@ -89,6 +89,23 @@ func (s *setup) resolve(agent config.Agent, name string) (ref, error) {
 		return r, invalid("%.80q is not a model name", r.model)
 	}
 	return r, nil
+}
+
+// unknownModel explains a name whose provider does not exist. People also write
+// a CLI's program in place of its backend's id.
+func (s *setup) unknownModel(name string, r ref) error {
+	ids := slices.Sorted(maps.Keys(s.backends))
+	meant := spelling.Nearest(r.provider, ids)
+	for _, id := range ids {
+		if cli := s.backends[id].cli; meant == "" && cli != nil && strings.EqualFold(cli.Config.Command, r.provider) {
+			meant = id
+		}
+	}
+	if meant != "" {
+		return notFound("unknown model %q%s", name, spelling.DidYouMean(joinRef(meant, r.model)))
+	}
+	return notFound("unknown model %q; write <provider>/<model>, with a provider among %s, or add it to the config",
+		name, strings.Join(ids, ", "))
 }
 
 // refsOfModel finds a bare model name. One that the chain holds, under any

@@ -113,6 +113,7 @@ Exit status: 0 done, 1 failed, 2 bad usage or config, 130 interrupted.`
 	// Set no template of cobra's: text/template makes the linker keep every method,
 	// which costs megabytes of memory in each process.
 	root.Version = version()
+	root.SetFlagErrorFunc(explainFlagError)
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		// Cobra would check these later, when they no longer count as usage.
@@ -142,10 +143,7 @@ func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 			if len(args) == 0 {
 				return nil
 			}
-			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-				return fmt.Errorf("unknown command %q; did you mean %s?", args[0], strings.Join(near, " or "))
-			}
-			return fmt.Errorf("unknown command %q", args[0])
+			return unknownCommand(cmd, args[0])
 		},
 	}
 	cmd.AddCommand(commands...)

@@ -46,6 +46,7 @@ func (a *app) gatewayRunCommand() *cobra.Command {
 	var port int
 	cmd := &cobra.Command{
 		Use: "run", Short: "Run the gateway in the foreground", Args: cobra.NoArgs,
+		SuggestFor: []string{"start", "serve"},
 		Long: `Run the gateway in the foreground. It prints its URL on stdout and logs on stderr.
 
 A changed config is reloaded, also on SIGHUP. Ctrl-C or SIGTERM gives running

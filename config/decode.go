@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"example.com/pinch/internal/json5"
+	"example.com/pinch/internal/spelling"
 )
 
 // A part is a piece of the configuration that can be unusable while the rest
@@ -135,7 +136,7 @@ func (l *loader) text(at origin, tag reflect.StructTag) string {
 		l.fail(at.errorf(`must not hold a NUL character; write \\0 for a backslash and a zero`))
 	}
 	if choices := strings.Split(tag.Get("enum"), ","); ok && len(choices) > 1 && !slices.Contains(choices, text) {
-		l.fail(at.errorf("must be one of %s%s", strings.Join(choices, ", "), didYouMean(nearest(text, choices))))
+		l.fail(at.errorf("must be one of %s%s", strings.Join(choices, ", "), spelling.DidYouMean(spelling.Nearest(text, choices))))
 	}
 	return text
 }
@@ -238,11 +239,11 @@ func (l *loader) unknownKey(at origin, s shape) {
 	}
 	meant := s.moved[key]
 	if meant == "" && !slices.Contains(s.foreign, key) {
-		meant = nearest(key, keys)
+		meant = spelling.Nearest(key, keys)
 	}
 	switch {
 	case meant != "":
-		l.fail(at.errorf("unknown key%s", didYouMean(meant)))
+		l.fail(at.errorf("unknown key%s", spelling.DidYouMean(meant)))
 	case s.closed:
 		l.fail(at.errorf("unknown key; the keys here are %s", strings.Join(keys, ", ")))
 	default:

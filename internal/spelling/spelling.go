@@ -1,10 +1,11 @@
-package config
+// Package spelling guesses what a mistyped name was meant to be.
+package spelling
 
 import "strings"
 
-// nearest returns the choice that a word is a likely slip for, or "". Letter
+// Nearest returns the choice that a word is a likely slip for, or "". Letter
 // case and separators do not count, and a long choice allows two slips.
-func nearest(word string, choices []string) string {
+func Nearest(word string, choices []string) string {
 	typed := fold(word)
 	best, fewest := "", 3
 	for _, choice := range choices {
@@ -22,7 +23,8 @@ func nearest(word string, choices []string) string {
 	return best
 }
 
-func didYouMean(choice string) string {
+// DidYouMean returns a clause that ends an error with the choice, or "" for none.
+func DidYouMean(choice string) string {
 	if choice == "" {
 		return ""
 	}
