@@ -25,7 +25,8 @@ func read(t *testing.T, path string) string {
 
 func TestTheGuideShowsCodeThatCompiles(t *testing.T) {
 	squeeze := func(code string) string { return strings.Join(strings.Fields(code), " ") }
-	source := squeeze(read(t, "samples.go") + read(t, "../custom-backend/main.go") + read(t, "../../conformance/example_test.go"))
+	source := squeeze(read(t, "samples.go") + read(t, "../custom-backend/main.go") +
+		read(t, "../../example_test.go") + read(t, "../../conformance/example_test.go"))
 	blocks := strings.Split(read(t, "../../docs/plugins.md"), "```go\n")[1:]
 	if len(blocks) == 0 {
 		t.Fatal("the guide has no code")
