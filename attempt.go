@@ -69,10 +69,12 @@ func (r *run) newAttempt(c *candidate, p *patience, lost string) *attempt {
 	a := &attempt{turn: r, candidate: c, patience: p, lost: lost, start: time.Now(), keep: func(bool) {}}
 	options := answer.Options{
 		Transform: c.backend.output, Silent: !r.turn.Plain,
+		// Some APIs and models take no stop sequences, or only a few.
+		Stop: r.turn.Params.Stop,
 		Show: func(text string) { r.emit(Event{Kind: Text, Text: text, Model: c.String()}) },
 	}
 	if c.isCLI() {
-		options.Stop, options.Hold = r.turn.Params.Stop, r.contract.binds()
+		options.Hold = r.contract.binds()
 		a.result.Ignored = ignoredByCLI(r.turn, c)
 	}
 	a.answer = answer.New(options)
@@ -203,6 +205,11 @@ func (a *attempt) Emit(event plugin.Event) {
 		a.retrying(event.Failure)
 	case plugin.CompactionStarted:
 		r.notify(model + " is compacting its session")
+	case plugin.Ignored:
+		if !slices.Equal(a.result.Ignored, event.Settings) {
+			a.result.Ignored = event.Settings
+			r.emit(Event{Kind: SettingsIgnored, Model: model, Ignored: event.Settings})
+		}
 	case plugin.Noticed:
 		r.notify(a.candidate.redact(event.Text, a.secrets...))
 	}
@@ -243,7 +250,10 @@ func (a *attempt) endThinking(block *plugin.Thinking) {
 
 func (a *attempt) toolCalled(call *plugin.ToolCall) {
 	if !a.candidate.isCLI() {
-		a.answer.Add(plugin.Part{Call: call})
+		// A model that had stopped at the sequence would not have made the call.
+		if a.answer.Break(); a.answer.Stopped == "" {
+			a.answer.Add(plugin.Part{Call: call})
+		}
 		return
 	}
 	a.answer.Mark()

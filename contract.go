@@ -96,19 +96,13 @@ func unfence(text string) string {
 }
 
 // ignoredByCLI names the settings that no CLI can be given.
-func ignoredByCLI(turn Turn, c *candidate) (names []string) {
-	p := turn.Params
-	for name, set := range map[string]bool{
-		"max_tokens": p.MaxTokens > 0, "temperature": p.Temperature != nil, "top_p": p.TopP != nil, "top_k": p.TopK != nil,
-		"seed": p.Seed != nil, "frequency_penalty": p.FrequencyPenalty != nil, "presence_penalty": p.PresencePenalty != nil,
-		"parallel_tool_calls": p.SerialTools,
-		"thinking":            turn.Thinking != "" && c.backend.cli.MapThinking == nil,
-		"tools":               len(turn.Tools) > 0 && !*c.backend.cli.Config.BundleMCP,
-	} {
-		if set {
-			names = append(names, name)
-		}
+func ignoredByCLI(turn Turn, c *candidate) []string {
+	names := turn.Params.Beyond(plugin.Params{})
+	if turn.Thinking != "" && c.backend.cli.MapThinking == nil {
+		names = append(names, "thinking")
 	}
-	slices.Sort(names)
+	if len(turn.Tools) > 0 && !*c.backend.cli.Config.BundleMCP {
+		names = append(names, "tools")
+	}
 	return names
 }

@@ -85,6 +85,8 @@ type EventKind string
 const (
 	// AttemptStarted names the Model that is being tried.
 	AttemptStarted EventKind = "attempt"
+	// SettingsIgnored follows it, before any content, if an API leaves settings out.
+	SettingsIgnored EventKind = "ignored"
 	// AttemptFailed carries the Attempt. Another may follow.
 	AttemptFailed EventKind = "failed"
 	// Text adds to the answer. The texts since the last Reset, joined, are Result.Text.
@@ -110,6 +112,6 @@ type Event struct {
 	Model     string           `json:"model,omitzero"`
 	Attempt   *Attempt         `json:"attempt,omitzero"`
 	Reasoning *plugin.Thinking `json:"reasoning,omitzero"`
-	// Ignored lists, with AttemptStarted, the Params that this candidate cannot honour.
+	// Ignored lists, with AttemptStarted or SettingsIgnored, the Params that this candidate cannot honour.
 	Ignored []string `json:"ignored,omitzero"`
 }

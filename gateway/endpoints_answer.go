@@ -81,7 +81,7 @@ func (d *delivery) onEvent(event pinch.Event) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	switch {
-	case event.Kind == pinch.AttemptStarted:
+	case event.Kind == pinch.AttemptStarted, event.Kind == pinch.SettingsIgnored:
 		d.attempt = event
 	case event.Kind == pinch.Notice:
 		d.notices = append(d.notices, event.Text)

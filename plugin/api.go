@@ -10,7 +10,8 @@ import (
 // An API speaks one vendor protocol over HTTP. It makes one request and never
 // retries. It emits TextDelta, ThinkingDelta, ThinkingEnd and ToolCalled from
 // the calling goroutine, and returns a [*Failure] for whatever went wrong,
-// including a stream that ends early. It must not change the request.
+// including a stream that ends early. It must not change the request, and emits
+// Ignored for the settings that it leaves out.
 type API func(ctx context.Context, endpoint Endpoint, request *Request, emit func(Event)) (Reply, error)
 
 // A Provider is an API service that works with no config.
@@ -72,6 +73,29 @@ type Params struct {
 	// SerialTools forbids parallel tool calls.
 	SerialTools bool
 	Format      *OutputFormat
+}
+
+// Beyond names, in order, the sampling settings and limits of p that sent lacks
+// or has with another value. A penalty of zero asks for nothing.
+func (p Params) Beyond(sent Params) (names []string) {
+	note := func(name string, lost bool) {
+		if lost {
+			names = append(names, name)
+		}
+	}
+	note("frequency_penalty", differs(p.FrequencyPenalty, sent.FrequencyPenalty) && *p.FrequencyPenalty != 0)
+	note("max_tokens", p.MaxTokens > 0 && sent.MaxTokens == 0)
+	note("parallel_tool_calls", p.SerialTools && !sent.SerialTools)
+	note("presence_penalty", differs(p.PresencePenalty, sent.PresencePenalty) && *p.PresencePenalty != 0)
+	note("seed", differs(p.Seed, sent.Seed))
+	note("temperature", differs(p.Temperature, sent.Temperature))
+	note("top_k", differs(p.TopK, sent.TopK))
+	note("top_p", differs(p.TopP, sent.TopP))
+	return names
+}
+
+func differs[T comparable](asked, sent *T) bool {
+	return asked != nil && (sent == nil || *asked != *sent)
 }
 
 // A ToolChoice says whether the model must call a tool. The zero value leaves

@@ -31,6 +31,9 @@ const (
 	CompactionEnded
 	// Noticed passes Text on to the user as a notice.
 	Noticed
+	// Ignored names the Settings of a request that an API was not sent. It comes
+	// before any content.
+	Ignored
 )
 
 // An Event is something that a backend reports while it answers.
@@ -42,6 +45,7 @@ type Event struct {
 	Result   *ToolResult
 	Usage    Usage
 	Failure  *Failure
+	Settings []string
 }
 
 // A StopReason says why a model stopped.

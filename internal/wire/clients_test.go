@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"example.com/pinch/internal/wire/anthropic"
+	"example.com/pinch/internal/wire/gemini"
 	"example.com/pinch/internal/wire/openaichat"
 	"example.com/pinch/internal/wire/openairesponses"
 	"example.com/pinch/modeltest"
@@ -37,6 +38,7 @@ type outcome struct {
 	text, thought string
 	parts         []plugin.Part
 	calls         []plugin.ToolCall
+	ignored       []string
 	err           error
 }
 
@@ -51,6 +53,8 @@ func ask(t testing.TB, stream plugin.API, endpoint plugin.Endpoint, request *plu
 			o.parts = append(o.parts, plugin.Part{Thinking: e.Thinking})
 		case plugin.ToolCalled:
 			o.parts, o.calls = append(o.parts, plugin.Part{Call: e.Call}), append(o.calls, *e.Call)
+		case plugin.Ignored:
+			o.ignored = e.Settings
 		default:
 			t.Errorf("unexpected event %+v", e)
 		}
@@ -327,6 +331,28 @@ func TestRequestsFitTheModel(t *testing.T) {
 			if !reflect.DeepEqual(got[field], want[field]) {
 				t.Errorf("%s: %s is %v, want %v", c.request.Model, field, got[field], want[field])
 			}
+		}
+	}
+}
+
+func TestSettingsThatAreLeftOutAreNamed(t *testing.T) {
+	for want, c := range map[string]client{
+		"presence_penalty seed temperature top_k": {modeltest.Anthropic, anthropic.Stream, "claude-opus-4-7"},
+		"presence_penalty seed thinking":          {modeltest.Anthropic, anthropic.Stream, "claude-3-5-haiku"},
+		"":                                        {modeltest.OpenAIChat, openaichat.Stream, "qwen3"},
+		"presence_penalty temperature top_k":      {modeltest.OpenAIChat, openaichat.Stream, "gpt-5.5"},
+		"presence_penalty seed top_k thinking":    {modeltest.OpenAIResponses, openairesponses.Stream, "gpt-4.1"},
+		"parallel_tool_calls":                     {modeltest.Google, gemini.Stream, "gemini-3-flash"},
+	} {
+		request := hello(c.model)
+		request.Thinking, request.Tools = plugin.ThinkHigh, []plugin.ToolSpec{{Name: "look"}}
+		request.Params = plugin.Params{
+			MaxTokens: 4000, Temperature: new(0.2), TopK: new(5), Seed: new(int64(1)), SerialTools: true,
+			FrequencyPenalty: new(0.0), PresencePenalty: new(0.5),
+		}
+		got := ask(t, c.stream, plugin.Endpoint{BaseURL: modeltest.Start(t).BaseURL(c.protocol), Key: "test-key"}, request)
+		if got.err != nil || strings.Join(got.ignored, " ") != want {
+			t.Errorf("%s: got %q, %v; want %s", c.model, got.ignored, got.err, want)
 		}
 	}
 }

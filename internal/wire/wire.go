@@ -136,6 +136,19 @@ func StringArgs(name, value string) jsontext.Value {
 	return args
 }
 
+// EmitIgnored reports what a request asked for beyond the settings that were
+// sent. Thinks says whether any setting for reasoning was.
+func EmitIgnored(asked *plugin.Request, sent plugin.Params, thinks bool, emit func(plugin.Event)) {
+	sent.SerialTools = sent.SerialTools || len(asked.Tools) == 0 || asked.ToolChoice.None
+	names := asked.Beyond(sent)
+	if !thinks && Budget(asked.Thinking) > 0 && asked.Thinking != plugin.ThinkAdaptive {
+		names = append(names, "thinking")
+	}
+	if len(names) > 0 {
+		emit(plugin.Event{Kind: plugin.Ignored, Settings: names})
+	}
+}
+
 // A DraftCall is a tool call whose arguments are still arriving.
 type DraftCall struct {
 	ID, Name, Signature string

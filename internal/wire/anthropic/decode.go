@@ -32,10 +32,7 @@ func Decode(body []byte) (*wire.Exchange, error) {
 	}
 	d := &decoder{effort: r.OutputConfig.Effort, removed: map[string]bool{}}
 	d.Model, d.Stream = r.Model, r.Stream
-	d.Params = plugin.Params{
-		MaxTokens: r.MaxTokens, Temperature: r.Temperature, TopP: r.TopP, TopK: r.TopK, Stop: r.StopSequences,
-		SerialTools: r.ToolChoice.Serial,
-	}
+	d.Params = r.params()
 	if format := cmp.Or(r.OutputConfig.Format, r.OutputFormat); format != nil {
 		if format.Schema.Kind() != '{' {
 			return nil, errors.New("output_config.format needs a schema")

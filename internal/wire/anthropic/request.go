@@ -215,7 +215,7 @@ func (b *builder) addBudget(from *plugin.Request) {
 }
 
 func (b *builder) addSampling(params plugin.Params) {
-	if !b.model.takesSampling() || b.Thinking.Type == "enabled" || b.Thinking.Type == "adaptive" {
+	if !b.model.takesSampling() || b.thinks() {
 		return
 	}
 	b.Temperature, b.TopP, b.TopK = params.Temperature, params.TopP, params.TopK

@@ -24,7 +24,9 @@ func Stream(ctx context.Context, endpoint plugin.Endpoint, request *plugin.Reque
 		call.Headers["anthropic-beta"] = "thinking-binding-controls-2026-08-01"
 	}
 	r := reader{call: call, issuer: model.issuer(), emit: emit}
-	call.Body = buildRequest(request, model)
+	body := buildRequest(request, model)
+	wire.EmitIgnored(request, body.params(), body.thinks(), emit)
+	call.Body = body
 	err := httpapi.Post(ctx, call, r.handle)
 	// Only message_stop follows the stop reason, so the answer is whole by then.
 	if r.reply.Stop == "" {

@@ -36,6 +36,15 @@ type request struct {
 	MCPServers   []jsontext.Value `json:"mcp_servers,omitzero"`
 }
 
+func (r *request) params() plugin.Params {
+	return plugin.Params{
+		MaxTokens: r.MaxTokens, Temperature: r.Temperature, TopP: r.TopP, TopK: r.TopK, Stop: r.StopSequences,
+		SerialTools: r.ToolChoice.Serial,
+	}
+}
+
+func (r *request) thinks() bool { return r.Thinking.Type == "enabled" || r.Thinking.Type == "adaptive" }
+
 type thinkingConfig struct {
 	Type         string `json:"type"`
 	BudgetTokens int    `json:"budget_tokens,omitzero"`

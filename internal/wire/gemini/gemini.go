@@ -5,12 +5,12 @@ package gemini
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"net/url"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"example.com/pinch/internal/wire"
 	"example.com/pinch/internal/wire/httpapi"
 	"example.com/pinch/internal/wire/sse"
 	"example.com/pinch/plugin"
@@ -24,9 +24,11 @@ var _ plugin.API = Stream
 // Stream calls streamGenerateContent.
 func Stream(ctx context.Context, endpoint plugin.Endpoint, request *plugin.Request, emit func(plugin.Event)) (plugin.Reply, error) {
 	model := url.PathEscape(strings.TrimPrefix(request.Model, "models/"))
+	body := encodeRequest(request)
+	wire.EmitIgnored(request, body.Generation.params(), body.Generation.Thinking != Thinking{}, emit)
 	answer := answer{emit: emit, call: httpapi.Call{
 		Endpoint: endpoint, Version: "/v1beta", Path: "/models/" + model + ":streamGenerateContent?alt=sse",
-		KeyHeader: "x-goog-api-key", Body: encodeRequest(request), Refine: refine,
+		KeyHeader: "x-goog-api-key", Body: body, Refine: refine,
 	}}
 	// No event marks the end, and usage may follow the finish reason, so a
 	// fault after that reason is the only one that leaves the answer whole.
@@ -98,7 +100,7 @@ func (a *answer) readPart(p part) {
 		a.endThought()
 		a.called = true
 		a.emit(plugin.Event{Kind: plugin.ToolCalled, Call: &plugin.ToolCall{
-			ID: cmp.Or(p.Call.ID, "call_"+rand.Text()), Name: p.Call.Name, Args: objectOrEmpty(p.Call.Args), Signature: p.Signature,
+			ID: cmp.Or(p.Call.ID, wire.NewID("call_")), Name: p.Call.Name, Args: wire.Args(&plugin.ToolCall{Args: p.Call.Args}), Signature: p.Signature,
 		}})
 	case p.Text == "":
 	case p.Thought:

@@ -5,6 +5,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"example.com/pinch/internal/wire"
 	"example.com/pinch/plugin"
 )
 
@@ -84,6 +85,13 @@ type generation struct {
 	Thinking         Thinking       `json:"thinkingConfig,omitzero"`
 }
 
+func (g generation) params() plugin.Params {
+	return plugin.Params{
+		MaxTokens: g.MaxTokens, Temperature: g.Temperature, TopP: g.TopP, TopK: g.TopK, Seed: g.Seed,
+		FrequencyPenalty: g.FrequencyPenalty, PresencePenalty: g.PresencePenalty,
+	}
+}
+
 func encodeRequest(from *plugin.Request) request {
 	body := request{Contents: encodeMessages(from), Generation: encodeGeneration(from)}
 	if system := plugin.TextOf(from.System); system != "" {
@@ -109,9 +117,12 @@ func encodeRequest(from *plugin.Request) request {
 }
 
 func encodeGeneration(from *plugin.Request) generation {
+	// The engine cuts at the rest.
+	const mostStops = 5
 	config := generation{
 		MaxTokens: from.MaxTokens, Temperature: from.Temperature, TopP: from.TopP, TopK: from.TopK, Seed: from.Seed,
-		FrequencyPenalty: nonZero(from.FrequencyPenalty), PresencePenalty: nonZero(from.PresencePenalty), Stop: from.Stop,
+		FrequencyPenalty: nonZero(from.FrequencyPenalty), PresencePenalty: nonZero(from.PresencePenalty),
+		Stop:     from.Stop[:min(len(from.Stop), mostStops)],
 		Thinking: ThinkingFor(from.Model, from.Thinking, from.ThinkingBudget),
 	}
 	if from.Format != nil {
@@ -171,7 +182,7 @@ func encodePart(p plugin.Part, names map[string]string, modern bool) []part {
 	switch {
 	case p.Call != nil:
 		names[p.Call.ID] = p.Call.Name
-		return []part{{Call: &functionCall{p.Call.ID, p.Call.Name, objectOrEmpty(p.Call.Args)}, Signature: p.Call.Signature}}
+		return []part{{Call: &functionCall{p.Call.ID, p.Call.Name, wire.Args(p.Call)}, Signature: p.Call.Signature}}
 	case p.Result != nil:
 		return encodeResult(p.Result, names[p.Result.CallID], modern)
 	case p.Image != nil:
@@ -205,11 +216,4 @@ func encodeResult(result *plugin.ToolResult, name string, modern bool) []part {
 		response.Parts, images = images, nil
 	}
 	return append([]part{{Response: response}}, images...)
-}
-
-func objectOrEmpty(args jsontext.Value) jsontext.Value {
-	if args.Kind() != '{' {
-		return jsontext.Value("{}")
-	}
-	return args
 }

@@ -44,11 +44,7 @@ func Decode(body []byte) (*wire.Exchange, error) {
 }
 
 func decodeParams(x *wire.Exchange, r *request) error {
-	x.Params = plugin.Params{
-		MaxTokens: cmp.Or(r.MaxCompletionTokens, r.MaxTokens), Temperature: r.Temperature, TopP: r.TopP, TopK: r.TopK,
-		Seed: r.Seed, FrequencyPenalty: r.FrequencyPenalty, PresencePenalty: r.PresencePenalty, Stop: r.Stop.List,
-		SerialTools: r.ParallelToolCalls != nil && !*r.ParallelToolCalls, ThinkingBudget: max(0, r.Reasoning.MaxTokens),
-	}
+	x.Params = r.params()
 	if r.Stop.Text != "" {
 		x.Stop = []string{r.Stop.Text}
 	}

@@ -29,7 +29,7 @@ func Stream(ctx context.Context, endpoint plugin.Endpoint, request *plugin.Reque
 	} else if err == nil && base.Port() == "11434" {
 		server = ollama
 	}
-	return stream(ctx, endpoint, buildRequest(request, server), emit)
+	return stream(ctx, endpoint, request, server, emit)
 }
 
 // StreamOllama is [Stream] for an Ollama server at any address.
@@ -40,10 +40,12 @@ func StreamOllama(ctx context.Context, endpoint plugin.Endpoint, request *plugin
 	if address, err := url.Parse(base); err != nil || address.RawQuery != "" {
 		endpoint.BaseURL = base
 	}
-	return stream(ctx, endpoint, buildRequest(request, ollama), emit)
+	return stream(ctx, endpoint, request, ollama, emit)
 }
 
-func stream(ctx context.Context, endpoint plugin.Endpoint, body *request, emit func(plugin.Event)) (plugin.Reply, error) {
+func stream(ctx context.Context, endpoint plugin.Endpoint, request *plugin.Request, server server, emit func(plugin.Event)) (plugin.Reply, error) {
+	body := buildRequest(request, server)
+	wire.EmitIgnored(request, body.params(), body.ReasoningEffort+body.Reasoning.Effort != "" || body.Reasoning.MaxTokens > 0, emit)
 	r := reader{
 		call:   httpapi.Call{Endpoint: endpoint, Version: "/v1", Path: "/chat/completions", Body: body, Refine: openai.Refine},
 		issuer: issuerOf(body.Model), emit: emit,

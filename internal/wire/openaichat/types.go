@@ -3,6 +3,8 @@
 package openaichat
 
 import (
+	"cmp"
+
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -55,6 +57,14 @@ type request struct {
 	Logprobs         bool           `json:"logprobs,omitzero"`
 	LogitBias        map[string]any `json:"logit_bias,omitzero"`
 	Verbosity        string         `json:"verbosity,omitzero"`
+}
+
+func (r *request) params() plugin.Params {
+	return plugin.Params{
+		MaxTokens: cmp.Or(r.MaxCompletionTokens, r.MaxTokens), Temperature: r.Temperature, TopP: r.TopP, TopK: r.TopK,
+		Seed: r.Seed, FrequencyPenalty: r.FrequencyPenalty, PresencePenalty: r.PresencePenalty, Stop: r.Stop.List,
+		SerialTools: r.ParallelToolCalls != nil && !*r.ParallelToolCalls, ThinkingBudget: max(0, r.Reasoning.MaxTokens),
+	}
 }
 
 type tool struct {

@@ -62,10 +62,7 @@ func Decode(body []byte) (*wire.Exchange, error) {
 }
 
 func (d *decoder) setParams(r *request) error {
-	d.Params = plugin.Params{
-		MaxTokens: r.MaxOutputTokens, Temperature: r.Temperature, TopP: r.TopP,
-		SerialTools: r.ParallelToolCalls != nil && !*r.ParallelToolCalls,
-	}
+	d.Params = r.params()
 	if r.TopLogprobs > 0 || slices.Contains(r.Include, "message.output_text.logprobs") {
 		d.Ignore("logprobs")
 	}

@@ -3,6 +3,8 @@ package openairesponses
 import (
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"example.com/pinch/internal/wire"
 	"example.com/pinch/internal/wire/openai"
 	"example.com/pinch/internal/wire/sse"
@@ -49,6 +51,7 @@ type event struct {
 	Logprobs     []any           `json:"logprobs,omitzero"`
 	Code         string          `json:"code,omitzero"`
 	Message      string          `json:"message,omitzero"`
+	Param        jsontext.Value  `json:"param,omitzero"`
 	Error        *openai.Problem `json:"error,omitzero"`
 }
 
@@ -221,7 +224,7 @@ func (r *responder) settle(answer wire.Answer) {
 // for an error object, and Codex reads only the failed response.
 func (r *responder) Fail(e wire.Error) {
 	problem := openai.ProblemOf(e)
-	r.add(event{Type: "error", Code: problem.Code, Message: problem.Message, Error: &problem})
+	r.add(event{Type: "error", Code: problem.Code, Message: problem.Message, Param: jsontext.Value("null"), Error: &problem})
 	r.Status, r.Error = "failed", &problem
 	r.add(event{Type: "response.failed", Response: &r.response})
 }

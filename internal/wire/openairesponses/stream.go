@@ -16,8 +16,10 @@ import (
 
 // Stream is the [plugin.API] of the Responses API.
 func Stream(ctx context.Context, endpoint plugin.Endpoint, request *plugin.Request, emit func(plugin.Event)) (plugin.Reply, error) {
+	body := buildRequest(request)
+	wire.EmitIgnored(request, body.params(), body.Reasoning.Effort != "", emit)
 	r := reader{
-		call:   httpapi.Call{Endpoint: endpoint, Version: "/v1", Path: "/responses", Body: buildRequest(request), Refine: openai.Refine},
+		call:   httpapi.Call{Endpoint: endpoint, Version: "/v1", Path: "/responses", Body: body, Refine: openai.Refine},
 		issuer: issuerOf(request.Model), emit: emit,
 	}
 	if err := httpapi.Post(ctx, r.call, r.handle); err != nil || r.reply.Stop == "" {

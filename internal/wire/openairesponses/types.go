@@ -48,6 +48,13 @@ type request struct {
 	TopLogprobs        int    `json:"top_logprobs,omitzero"`
 }
 
+func (r *request) params() plugin.Params {
+	return plugin.Params{
+		MaxTokens: r.MaxOutputTokens, Temperature: r.Temperature, TopP: r.TopP,
+		SerialTools: r.ParallelToolCalls != nil && !*r.ParallelToolCalls,
+	}
+}
+
 type tool struct {
 	Type        string         `json:"type"`
 	Name        string         `json:"name"`
