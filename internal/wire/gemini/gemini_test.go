@@ -75,14 +75,15 @@ func TestEncodesAHistoryFromAnotherVendor(t *testing.T) {
 		Format: &plugin.OutputFormat{Schema: jsontext.Value(`{"type":"array"}`)},
 	}
 	want := jsontext.Value(`{"contents":[
-		{"role":"user","parts":[{"text":"Result of an earlier tool call:\nold"}]},
+		{"role":"user","parts":[{"text":"(tool result: old)"}]},
 		{"role":"model","parts":[
 			{"thoughtSignature":"skip_thought_signature_validator","functionCall":{"id":"a","name":"find","args":{}}},
 			{"functionCall":{"id":"b","name":"find","args":{}}}]},
 		{"role":"user","parts":[
 			{"functionResponse":{"id":"a","name":"find","response":{"error":"no"}}},
 			{"functionResponse":{"id":"b","name":"find","response":{"output":""},"parts":[{"inlineData":{"mimeType":"image/png","data":"cA=="}}]}}]},
-		{"role":"model","parts":[{"thoughtSignature":"ours","functionCall":{"id":"c","name":"find","args":{}}}]}],
+		{"role":"model","parts":[{"thoughtSignature":"ours","functionCall":{"id":"c","name":"find","args":{}}}]},
+		{"role":"user","parts":[{"functionResponse":{"id":"c","name":"find","response":{"error":"No result was recorded for this call."}}}]}],
 		"tools":[{"functionDeclarations":[{"name":"find","parametersJsonSchema":{"type":"object"}}]}],
 		"toolConfig":{"functionCallingConfig":{"mode":"ANY","allowedFunctionNames":["find"]}},
 		"generationConfig":{"temperature":0,"stopSequences":["END"],"responseMimeType":"application/json","responseJsonSchema":{"type":"array"}}}`)

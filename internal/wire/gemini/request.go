@@ -147,32 +147,23 @@ func orNil(value jsontext.Value) jsontext.Value {
 	return value
 }
 
-// encodeMessages joins neighbours of one role, since all the results of a step
-// must come in one content.
 func encodeMessages(from *plugin.Request) []content {
 	var contents []content
 	modern := isModern(from.Model)
 	names := map[string]string{}
-	for _, message := range from.Messages {
-		role := "user"
+	for _, message := range wire.Tidy(from.Messages, Name, func(string) bool { return true }) {
+		next := content{Role: "user"}
 		if message.Role == plugin.Assistant {
-			role = "model"
+			next.Role = "model"
 		}
-		var parts []part
 		for _, p := range message.Parts {
-			parts = append(parts, encodePart(p, names, modern)...)
+			next.Parts = append(next.Parts, encodePart(p, names, modern)...)
 		}
-		if last := len(contents) - 1; last >= 0 && contents[last].Role == role {
-			contents[last].Parts = append(contents[last].Parts, parts...)
-		} else if len(parts) > 0 {
-			contents = append(contents, content{Role: role, Parts: parts})
+		first := slices.IndexFunc(next.Parts, func(p part) bool { return p.Call != nil })
+		if modern && first >= 0 && next.Parts[first].Signature == "" {
+			next.Parts[first].Signature = unsigned
 		}
-	}
-	for _, c := range contents {
-		first := slices.IndexFunc(c.Parts, func(p part) bool { return p.Call != nil })
-		if modern && first >= 0 && c.Parts[first].Signature == "" {
-			c.Parts[first].Signature = unsigned
-		}
+		contents = append(contents, next)
 	}
 	return contents
 }
@@ -202,10 +193,6 @@ func encodeResult(result *plugin.ToolResult, name string, modern bool) []part {
 		if p.Image != nil {
 			images = append(images, encodePart(p, nil, modern)...)
 		}
-	}
-	// The API refuses a result whose call is no longer in the history.
-	if name == "" {
-		return append([]part{{Text: "Result of an earlier tool call:\n" + text}}, images...)
 	}
 	key := "output"
 	if result.IsError {
