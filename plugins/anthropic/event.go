@@ -101,6 +101,13 @@ type block struct {
 	ToolUseID string         `json:"tool_use_id"`
 	Content   blocks         `json:"content"`
 	IsError   bool           `json:"is_error"`
+	Source    source         `json:"source"`
+}
+
+// A source is an image's. Its data is decoded only if the image is wanted.
+type source struct {
+	MediaType string         `json:"media_type"`
+	Data      jsontext.Value `json:"data"`
 }
 
 // blocks is a list of blocks, or a string that stands for one of text.
@@ -121,6 +128,9 @@ func (b *blocks) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 func (b blocks) text() string {
 	var parts []plugin.Part
 	for _, block := range b {
+		if block.Type == "image" {
+			block.Text = imageLeftOut
+		}
 		parts = append(parts, plugin.Part{Text: block.Text})
 	}
 	return plugin.TextOf(parts)

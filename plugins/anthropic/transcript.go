@@ -19,6 +19,7 @@ const (
 	maxRowBytes = 640 << 20
 	// maxToolChars is what a prelude keeps of a tool's arguments or result.
 	maxToolChars = 1000
+	imageLeftOut = "(image, left out)"
 )
 
 // A row is a line of a transcript.
@@ -149,7 +150,7 @@ func partsOf(content blocks) (parts []plugin.Part) {
 				parts = append(parts, plugin.Part{Text: b.Text})
 			}
 		case "image":
-			parts = append(parts, plugin.Part{Text: "(image, left out)"})
+			parts = append(parts, b.Source.part())
 		case "tool_use":
 			call := &plugin.ToolCall{ID: b.ID, Name: b.Name}
 			if len(b.Input) <= maxToolChars {
@@ -165,6 +166,14 @@ func partsOf(content blocks) (parts []plugin.Part) {
 		}
 	}
 	return parts
+}
+
+func (s source) part() plugin.Part {
+	image := &plugin.Image{MediaType: s.MediaType}
+	if plugin.DecodeJSON(s.Data, &image.Data) != nil || len(image.Data) == 0 {
+		return plugin.Part{Text: imageLeftOut}
+	}
+	return plugin.Part{Image: image}
 }
 
 // isLocalText recognises what Claude Code writes of its own commands.
@@ -193,7 +202,7 @@ func (c *conversation) current() []link {
 }
 
 func (l link) isPrompt() bool {
-	return l.Role == plugin.User && len(l.Parts) > 0 && l.Parts[0].IsText()
+	return l.Role == plugin.User && len(l.Parts) > 0 && l.Parts[0].Result == nil
 }
 
 // transcript joins each answer's rows, with its tools and their results, into one message.

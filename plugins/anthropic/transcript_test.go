@@ -50,6 +50,8 @@ func show(t *testing.T, ref plugin.SessionRef) string {
 		for _, p := range m.Parts {
 			if shown += p.Text; p.Call != nil {
 				shown += "(" + p.Call.Name + "=" + plugin.TextOf(p.Result.Parts) + ")"
+			} else if p.Image != nil {
+				shown += "[" + p.Image.MediaType + " " + string(p.Image.Data) + "]"
 			}
 		}
 	}
@@ -88,6 +90,16 @@ func TestTranscriptLeavesOutARewoundBranch(t *testing.T) {
 		say("u2", "a1", "user", `"undone"`).say("a2", "u2", "assistant", `"2"`).say("u3", "a1", "user", `"redone"`).save(t)
 	ref.ID = ""
 	if got, want := show(t, ref), " 2 user:one assistant:1 user:redone"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestTranscriptKeepsAPromptsImagesAndNamesATools(t *testing.T) {
+	const image = `{"type":"image","source":{"type":"base64","media_type":"image/png","data":"cGljdHVyZQ=="}}`
+	ref := new(rows).say("u1", "", "user", `[`+image+`,{"type":"text","text":"look"}]`).
+		say("a1", "u1", "assistant", `[{"type":"tool_use","id":"1","name":"A"}]`).
+		say("r1", "a1", "user", `[{"type":"tool_result","tool_use_id":"1","content":[`+image+`]}]`).save(t)
+	if got, want := show(t, ref), " 1 user:[image/png picture]look assistant:(A=(image, left out))"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
