@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"io"
+	"iter"
 	"strings"
 	"unicode/utf8"
 
@@ -100,7 +101,7 @@ func readJSON(child plugin.Child, host plugin.Host, c plugin.CLIConfig) (reply p
 	}
 	text, found := "", false
 	var failure *plugin.Failure
-	for record := range records(stdout) {
+	for record := range envelopes(stdout, c) {
 		found = true
 		failure = cmp.Or(record.failure(), failure)
 		text = cmp.Or(record.answer(c.OutputPaths), text)
@@ -123,10 +124,37 @@ func readJSON(child plugin.Child, host plugin.Host, c plugin.CLIConfig) (reply p
 	return reply, nil
 }
 
-// records yields the JSON objects in text. It goes on from where a broken one
-// failed, so the time is linear whatever the text.
-func records(text []byte) func(yield func(record) bool) {
+// envelopes yields the objects that are a CLI's own report, and not those that
+// an answer in prose quotes.
+func envelopes(stdout []byte, c plugin.CLIConfig) iter.Seq[record] {
 	return func(yield func(record) bool) {
+		end, fenced, startsLine, amidWords := 0, false, true, false
+		for r, at := range records(stdout) {
+			gap := stripEscapes(string(stdout[end:at.start]))
+			fenced = fenced != (strings.Count(gap, "```")%2 == 1)
+			// Some CLIs print a list of objects.
+			amidWords = amidWords || strings.Trim(gap, "[], \t\r\n") != ""
+			lineStart := strings.LastIndexByte(gap, '\n')
+			startsLine = (startsLine || lineStart >= 0) && strings.Trim(gap[lineStart+1:], "[, \t") == ""
+			end = at.end
+			rest := bytes.TrimLeft(stdout[end:], " \t\r")
+			endsLine := len(rest) == 0 || bytes.IndexByte([]byte("\n{],\x1b"), rest[0]) >= 0
+			signed := r.sessionID(c.SessionIDFields) != "" || r.usage(c.OutputPaths) != plugin.Usage{}
+			own := !amidWords || signed || endsLine && (r.failure() != nil || startsLine && r.answer(c.OutputPaths) != "")
+			if own && !fenced && !yield(r) {
+				return
+			}
+		}
+	}
+}
+
+type span struct{ start, end int }
+
+// records yields the JSON objects in text, and where each lies. It goes on from where a broken one
+// failed, so the time is linear whatever the text.
+func records(text []byte) iter.Seq2[record, span] {
+	return func(yield func(record, span) bool) {
+		size := len(text)
 		for {
 			start := bytes.IndexByte(text, '{')
 			if start < 0 {
@@ -144,7 +172,8 @@ func records(text []byte) func(yield func(record) bool) {
 				continue
 			}
 			var r record
-			if plugin.DecodeJSON(value, &r) == nil && !yield(r) {
+			at := span{size - len(text), size - len(text) + int(decoder.InputOffset())}
+			if plugin.DecodeJSON(value, &r) == nil && !yield(r, at) {
 				return
 			}
 			text = text[decoder.InputOffset():]

@@ -66,3 +66,27 @@ func FuzzStripEscapes(f *testing.F) {
 		}
 	})
 }
+
+func TestJSONOutputTellsAReportFromProseThatQuotesJSON(t *testing.T) {
+	const whole = ""
+	for output, want := range map[string]string{
+		`Send {"text":"hi"} to it.`:                   whole,
+		`It answers {"error":"no"} then.`:             whole,
+		`The body is {"message":"hi"}`:                whole,
+		"Use this:\n{\"port\": 1}\nThat is all.":      whole,
+		"So:\n```json\n{\"error\": \"no\"}\n```":      whole,
+		"banner\n{\"result\":\"hi\"}\nbye":            "hi",
+		`INFO {"result":"hi","session_id":"s"} done`:  "hi",
+		`[{"type":"system"},{"result":"hi"}]`:         "hi",
+		"banner\n" + `[{"type":"x"},{"result":"hi"}]`: "hi",
+		"{\"result\":\"```\"}\n{\"result\":\"hi\"}\n": "hi",
+	} {
+		p := &printed{lines: strings.Split(output, "\n")}
+		if want == whole {
+			want = output
+		}
+		if _, err := readJSON(p, p, plugin.CLIConfig{SessionIDFields: []string{"session_id"}}); err != nil || p.text.String() != want {
+			t.Errorf("%s: got %q, %v", output, p.text.String(), err)
+		}
+	}
+}
