@@ -9,6 +9,8 @@ import (
 	"example.com/pinch/config"
 	"example.com/pinch/internal/history"
 	"example.com/pinch/internal/proc"
+	"example.com/pinch/internal/skills"
+	"example.com/pinch/plugin"
 )
 
 // Surroundings are what a process would build an engine from, with digests in
@@ -58,8 +60,7 @@ func (e *Engine) Unlike(other Surroundings) string {
 }
 
 // dependsOn reports whether a variable may choose who is called, or as whom.
-// Comparing them all would tell every terminal from every other. A CLI's own
-// settings can name any variable as its key, so every credential counts.
+// Comparing them all would tell every terminal from every other.
 func (s *setup) dependsOn(name string) bool {
 	upper := strings.ToUpper(name)
 	switch {
@@ -70,17 +71,47 @@ func (s *setup) dependsOn(name string) bool {
 	case strings.HasSuffix(upper, "_SESSION_KEY"):
 		// Shell prompts number each terminal so.
 		return false
-	case looksSecret(name), strings.HasSuffix(upper, "_PROXY"), slices.Contains([]string{"HOME", "XDG_CONFIG_HOME", "AWS_PROFILE"}, name):
+	case strings.HasSuffix(upper, "_PROXY"), slices.Contains([]string{"HOME", "XDG_CONFIG_HOME", "AWS_PROFILE"}, name):
 		return true
 	}
-	family, _, _ := strings.Cut(upper, "_")
 	for _, b := range s.backends {
-		if b.cli != nil && !slices.Contains(b.cli.Config.ClearEnv, name) &&
-			(strings.EqualFold(family, b.cli.Provider) || strings.EqualFold(family, filepath.Base(b.cli.Config.Command))) {
+		if b.reads(name, s.cfg.Env) {
 			return true
 		}
 	}
-	return false
+	return looksSecret(name) && s.toolsMayRead(name)
+}
+
+// reads reports whether a backend may take its key or a setting from a variable.
+func (b *backend) reads(name string, env plugin.Env) bool {
+	if b.cli == nil {
+		return slices.Contains(b.keyVariables, name)
+	}
+	if slices.Contains(b.cli.Config.ClearEnv, name) {
+		return false
+	}
+	family, _, _ := strings.Cut(name, "_")
+	// The configured command may be a wrapper around the usual one.
+	for _, own := range []string{b.cli.Provider, b.cli.Defaults.Command, filepath.Base(b.cli.Config.Command)} {
+		if own != "" && strings.EqualFold(family, own) {
+			return true
+		}
+	}
+	if !looksSecret(name) {
+		return false
+	}
+	// Of a CLI that only the config describes, nothing says which keys it takes.
+	chooser, chooses := b.cli.Login.(plugin.KeyChooser)
+	return !b.cli.EnforcesPolicy || family == "AWS" || family == "AZURE" ||
+		strings.Contains(strings.Join(b.cli.Config.Args, " "), name) || chooses && chooser.ChoosesKey(b.cli.Env(env, b.hidden), name)
+}
+
+// toolsMayRead reports whether a credential may reach a command or an MCP
+// server, or decide whether a skill loads.
+func (s *setup) toolsMayRead(name string) bool {
+	return s.cfg.MCP.WorkspaceServers || slices.ContainsFunc(s.cfg.Agents, func(agent config.Agent) bool {
+		return agent.Tools.Security != plugin.Deny || slices.Contains(skills.Load(s.cfg, agent).Required, name)
+	})
 }
 
 func gatewayTokenVariables() []string {

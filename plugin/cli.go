@@ -67,6 +67,12 @@ type Login interface {
 	Hint() string
 }
 
+// A KeyChooser is a [Login] whose CLI's settings can name any variable as its key.
+type KeyChooser interface {
+	// ChoosesKey reports whether they may name this one.
+	ChoosesKey(env Env, variable string) bool
+}
+
 // A RunFunc runs a backend's program to its end with the given arguments.
 type RunFunc func(ctx context.Context, args ...string) (stdout string, exit Exit, err error)
 

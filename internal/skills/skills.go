@@ -21,6 +21,8 @@ const maxSkills = 150
 type Set struct {
 	// Problems name each skill or setting that was left out by a fault.
 	Problems []string
+	// Required names the variables that the skills require, met or not.
+	Required []string
 
 	// skills are sorted by name.
 	skills []skill
@@ -53,6 +55,7 @@ func Load(cfg *config.Config, agent config.Agent) *Set {
 		}
 		taken[s.name] = true
 		s.entry = cfg.Skills.Entries[s.key()]
+		set.Required = append(set.Required, s.needs.Requires.Env...)
 		switch {
 		case s.entry.Disabled || s.hidden:
 		case s.entry.Unusable != nil:

@@ -34,6 +34,13 @@ func ownCodexHome(env plugin.Env, dir string) string {
 	return filepath.Clean(home)
 }
 
+// ChoosesKey looks for the variable in config.toml, where a provider's env_key
+// and env_http_headers name theirs.
+func (codexLogin) ChoosesKey(env plugin.Env, variable string) bool {
+	settings, _ := os.ReadFile(filepath.Join(ownCodexHome(env, ""), "config.toml"))
+	return strings.Contains(string(settings), variable)
+}
+
 // linkedCodexHome returns where the stand-in for a home is kept.
 func linkedCodexHome(stateDir, home string) string {
 	sum := sha256.Sum256([]byte(home))
