@@ -41,7 +41,7 @@ func Load(source Source) (*Config, error) {
 	case missing && l.namedBy != "":
 		return nil, &Error{File: l.Path, Problem: "no such file; create it, or correct " + l.namedBy}
 	case missing:
-		if err := misnamed(l.Path); err != nil {
+		if err := l.misnamed(); err != nil {
 			return nil, err
 		}
 	case err != nil:
@@ -50,13 +50,16 @@ func Load(source Source) (*Config, error) {
 	return l.load(text)
 }
 
-// misnamed refuses a config that was saved under a name close to the missing
-// path. With the defaults, turns would go to a model that its owner did not choose.
-func misnamed(path string) error {
+// misnamed refuses a config that was saved under a name close to the default
+// one. If it were passed over, turns would go to a model that its owner did not choose.
+func (l *loader) misnamed() error {
+	if _, err := os.Stat(l.Path); err == nil || l.namedBy != "" {
+		return nil
+	}
 	for _, name := range []string{"pinch.json", "pinch.jsonc", "pinch.json5.txt", "config.json5"} {
-		other := filepath.Join(filepath.Dir(path), name)
+		other := filepath.Join(l.StateDir, name)
 		if _, err := os.Stat(other); err == nil {
-			return &Error{File: other, Problem: "pinch does not read a config of this name; rename it to " + filepath.Base(path)}
+			return &Error{File: other, Problem: "pinch does not read a config of this name; rename it to " + filepath.Base(l.Path)}
 		}
 	}
 	return nil

@@ -54,6 +54,8 @@ func TestMisnamedFileIsNotPassedOver(t *testing.T) {
 	write(t, source.StateDir+"/pinch.json", "{}", 0o600)
 	_, err := config.Load(source)
 	wantError(t, err, "rename it to pinch.json5")
+	_, err = config.Set(source, nil)
+	wantError(t, err, "rename it to pinch.json5")
 
 	write(t, source.StateDir+"/pinch.json5", "{}", 0o600)
 	if _, err := config.Load(source); err != nil {

@@ -38,6 +38,9 @@ func Set(source Source, check func(*Config) error, edits ...Edit) (*Config, erro
 	if err != nil {
 		return nil, err
 	}
+	if err := l.misnamed(); err != nil {
+		return nil, err
+	}
 	path := l.Path
 	// Replacing a link would cut the file off from the dotfiles that it lives in.
 	if target, err := filepath.EvalSymlinks(path); err == nil {
