@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"example.com/pinch"
+	"example.com/pinch/plugin"
 )
 
 // A runner answers turns: an engine in this process, or a gateway.
@@ -47,6 +48,12 @@ func (a *app) runTurn(ctx context.Context, r runner, turn pinch.Turn) error {
 		err = errors.Join(err, a.printJSON(newTurnJSON(result)))
 	case !d.streamed:
 		err = errors.Join(err, a.println(result.Text))
+	}
+	switch result.Stop {
+	case plugin.StopLength:
+		a.notice("the answer is cut short: the model reached its limit\nhint: ask it to go on")
+	case plugin.StopRefusal:
+		a.notice("the model declined to give the whole answer")
 	}
 	if result.FallbackUsed {
 		a.notice("answered by " + result.Ref())

@@ -12,6 +12,7 @@ import (
 	"github.com/creack/pty"
 
 	"example.com/pinch"
+	"example.com/pinch/plugin"
 )
 
 type runnerFunc func(context.Context, pinch.Turn) (*pinch.Result, error)
@@ -79,6 +80,20 @@ whole\u001b]52;c;x\u0007\u009b\u202eend
 pinch: answered by b`
 	if got := screen.until("answered by b"); err != nil || got != want {
 		t.Errorf("got %q, %v\nwant %q", got, err, want)
+	}
+}
+
+func TestAnAnswerThatIsNotWholeSaysSo(t *testing.T) {
+	for stop, want := range map[plugin.StopReason]string{plugin.StopLength: "cut short", plugin.StopRefusal: "declined", plugin.StopEnd: ""} {
+		var stdout, stderr strings.Builder
+		a := &app{}
+		a.output = newOutput(&stdout, &stderr, a.getenv)
+		err := a.runTurn(t.Context(), runnerFunc(func(context.Context, pinch.Turn) (*pinch.Result, error) {
+			return &pinch.Result{Text: "half", Stop: stop}, nil
+		}), pinch.Turn{})
+		if err != nil || stdout.String() != "half\n" || !strings.Contains(stderr.String(), want) || want == "" && stderr.Len() > 0 {
+			t.Errorf("%s: got %q, %q, %v", stop, &stdout, &stderr, err)
+		}
 	}
 }
 
