@@ -36,7 +36,7 @@ func (a *app) gatewayCommand() *cobra.Command {
 		}),
 		&cobra.Command{
 			Use: "token", Short: "Print the token that clients send as their API key", Args: cobra.NoArgs,
-			Example: `  export OPENAI_BASE_URL=http://127.0.0.1:7462/v1 OPENAI_API_KEY=$(pinch gateway token)`,
+			Example: `  OPENAI_BASE_URL=http://127.0.0.1:7462/v1 OPENAI_API_KEY=$(pinch gateway token) your-client`,
 			RunE:    func(cmd *cobra.Command, _ []string) error { return a.gatewayToken(cmd.Context()) },
 		},
 	)
