@@ -52,10 +52,8 @@ can then run anything, unless --arg-pattern narrows it.`,
 // load returns the config and the agents that --agent selects.
 func (c *approvals) load(cmd *cobra.Command) (*config.Config, []config.Agent, error) {
 	// An unset shell variable must not widen what an entry allows.
-	for _, name := range []string{"agent", "arg-pattern"} {
-		if flag := cmd.Flag(name); flag != nil && flag.Changed && flag.Value.String() == "" {
-			return nil, nil, usagef("--%s needs a value", name)
-		}
+	if err := refuseEmpty(cmd, nil, "agent", "arg-pattern"); err != nil {
+		return nil, nil, err
 	}
 	cfg, err := config.Load(c.source())
 	if err != nil {

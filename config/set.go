@@ -72,7 +72,10 @@ func Set(source Source, check func(*Config) error, edits ...Edit) (*Config, erro
 	if err != nil {
 		return nil, err
 	}
-	return cfg, replaceFile(path, text)
+	if err := textfile.Replace(path, []byte(text)); err != nil {
+		return nil, fmt.Errorf("writing %s: %w", path, err)
+	}
+	return cfg, nil
 }
 
 // readForEdit returns the file's own bytes, byte order mark included.
@@ -184,18 +187,4 @@ func (l *loader) checkNotIncluded(own *json5.Value, keys []string) error {
 		}
 	}
 	return nil
-}
-
-// replaceFile leaves either the old text or the new, readable by its owner alone.
-func replaceFile(path, text string) error {
-	temporary, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
-	if err != nil {
-		return fmt.Errorf("writing %s: %w", path, err)
-	}
-	defer os.Remove(temporary.Name())
-	_, err = temporary.WriteString(text)
-	if err = errors.Join(err, temporary.Sync(), temporary.Close()); err != nil {
-		return fmt.Errorf("writing %s: %w", path, err)
-	}
-	return os.Rename(temporary.Name(), path)
 }

@@ -10,8 +10,8 @@ import (
 	"unicode/utf8"
 )
 
-// MaxDepth is how deeply lists and objects may nest.
-const MaxDepth = 128
+// maxDepth is how deeply lists and objects may nest.
+const maxDepth = 128
 
 const end = -1
 
@@ -118,8 +118,8 @@ func (p *parser) value(depth int) *Value {
 	p.skipSpace()
 	v := &Value{File: p.File, Start: p.at}
 	switch r := p.peek(); {
-	case (r == '{' || r == '[') && depth == MaxDepth:
-		p.fail(p.at, "nested more than %d levels deep", MaxDepth)
+	case (r == '{' || r == '[') && depth == maxDepth:
+		p.fail(p.at, "nested more than %d levels deep", maxDepth)
 	case p.take("{"):
 		v.Kind = Object
 		p.elements("}", func() { v.Object = append(v.Object, p.member(depth+1)) })

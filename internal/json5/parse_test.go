@@ -84,7 +84,7 @@ func TestParse(t *testing.T) {
 }
 
 func TestNestingLimit(t *testing.T) {
-	if _, err := Parse("f", strings.Repeat("[", MaxDepth)+strings.Repeat("]", MaxDepth)); err != nil {
+	if _, err := Parse("f", strings.Repeat("[", maxDepth)+strings.Repeat("]", maxDepth)); err != nil {
 		t.Error(err)
 	}
 	_, err := Parse("f", strings.Repeat("[", 1<<20))

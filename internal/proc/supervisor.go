@@ -98,9 +98,6 @@ func endRecorded(dir string) {
 	}
 }
 
-// ErrNotFound is returned by [Find].
-var ErrNotFound = errors.New("not found")
-
 // Find returns the program that a command names on the given PATH. Relative
 // entries are passed over, as they would run a file of the current folder.
 func Find(command, path string) (string, fs.FileInfo, error) {
@@ -118,14 +115,14 @@ func Find(command, path string) (string, fs.FileInfo, error) {
 			}
 		}
 	}
-	return "", nil, fmt.Errorf("%q was %w on PATH", command, ErrNotFound)
+	return "", nil, fmt.Errorf("%q was not found on PATH", command)
 }
 
 func executable(path string) (string, fs.FileInfo, error) {
 	info, err := os.Stat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return "", nil, fmt.Errorf("%s was %w", path, ErrNotFound)
+		return "", nil, fmt.Errorf("%s was not found", path)
 	case err != nil:
 		return "", nil, err
 	case !info.Mode().IsRegular() || info.Mode()&0o111 == 0:

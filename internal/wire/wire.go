@@ -155,9 +155,10 @@ type DraftCall struct {
 	Args                []byte
 }
 
-// EmitCalls reports the calls of a finished answer, and sets its stop reason.
+// Conclude reports the calls of a finished answer, and completes its reply.
 // A call that the token limit cut short is dropped: it must never run.
-func EmitCalls(drafts []*DraftCall, reply *plugin.Reply, emit func(plugin.Event)) error {
+func Conclude(reply plugin.Reply, drafts []*DraftCall, emit func(plugin.Event)) (plugin.Reply, error) {
+	reply.ContextTokens = reply.Usage.Total()
 	var calls []*plugin.ToolCall
 	used := map[string]bool{"": true}
 	cut := reply.Stop == plugin.StopLength || reply.Stop == plugin.StopRefusal
@@ -167,7 +168,7 @@ func EmitCalls(drafts []*DraftCall, reply *plugin.Reply, emit func(plugin.Event)
 			break
 		}
 		if !ok || draft.Name == "" {
-			return &plugin.Failure{
+			return reply, &plugin.Failure{
 				Reason:  plugin.Format,
 				Message: fmt.Sprintf("the model's call of the tool %.80q lacks a name or a JSON object of arguments", draft.Name),
 			}
@@ -189,7 +190,7 @@ func EmitCalls(drafts []*DraftCall, reply *plugin.Reply, emit func(plugin.Event)
 	case reply.Stop != plugin.StopSequence:
 		reply.Stop = plugin.StopEnd
 	}
-	return nil
+	return reply, nil
 }
 
 // Version reads a model's generation from the numbers in its name, as 46 for

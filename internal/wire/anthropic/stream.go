@@ -32,8 +32,7 @@ func Stream(ctx context.Context, endpoint plugin.Endpoint, request *plugin.Reque
 	if r.reply.Stop == "" {
 		return r.reply, cmp.Or[error](err, httpapi.EndedEarly())
 	}
-	r.reply.ContextTokens = r.reply.Usage.Total()
-	return r.reply, wire.EmitCalls(r.calls, &r.reply, emit)
+	return wire.Conclude(r.reply, r.calls, emit)
 }
 
 // A reader turns the events of one response into ours.

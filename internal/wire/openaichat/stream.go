@@ -56,8 +56,7 @@ func stream(ctx context.Context, endpoint plugin.Endpoint, request *plugin.Reque
 		return r.reply, cmp.Or[error](err, httpapi.EndedEarly())
 	}
 	r.endThinking()
-	r.reply.ContextTokens = r.reply.Usage.Total()
-	return r.reply, wire.EmitCalls(r.calls, &r.reply, emit)
+	return wire.Conclude(r.reply, r.calls, emit)
 }
 
 // A reader turns the chunks of one response into events.
