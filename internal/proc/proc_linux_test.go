@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -78,6 +79,11 @@ func TestOutputWrittenBeforeTheExitIsRead(t *testing.T) {
 }
 
 func TestTheNextStartEndsTheSurvivorsOfAKilledPinch(t *testing.T) {
+	t.Run("recorded", func(t *testing.T) { killAndRestart(t, false) })
+	t.Run("unrecorded, as on a full disk", func(t *testing.T) { killAndRestart(t, true) })
+}
+
+func killAndRestart(t *testing.T, loseRecords bool) {
 	root := t.TempDir()
 	self, _ := os.Executable()
 	killed := exec.Command(self)
@@ -93,6 +99,11 @@ func TestTheNextStartEndsTheSurvivorsOfAKilledPinch(t *testing.T) {
 	}
 	_ = killed.Process.Kill()
 	_ = killed.Wait()
+	if records, _ := filepath.Glob(root + "/*/*" + recordSuffix); loseRecords {
+		for _, record := range records {
+			_ = os.Remove(record)
+		}
+	}
 
 	NewSupervisor(root).EndSurvivors()
 	if left, _ := os.ReadDir(root); living(ids) != nil || len(left) > 0 {
