@@ -6,7 +6,8 @@ TURNS ?= 10000
 REAL_TURNS ?= 300
 SESSIONS ?= 100
 SEED ?= 1
-FUZZTIME ?= 3s
+# A count, since Go may report the end of a time such as 10s as a failure.
+FUZZTIME ?= 10000x
 
 isolate = '$(CURDIR)/scripts/isolate'
 # Tests named *AsRoot* have a pass of their own, unless RUN names others.

@@ -129,3 +129,36 @@ func TestOnlyIdleResentConversationsArePruned(t *testing.T) {
 		t.Errorf("got %+v, %v", left, err)
 	}
 }
+
+func TestNothingIsWrittenOnceDamageHasBeenRead(t *testing.T) {
+	const page = 4096
+	s := open(t)
+	text := strings.Repeat("old ", 5*page)
+	must(t, s.Save(Change{Session: &Session{ID: "a", Last: 1}, Messages: []Message{{Entry: history.Entry{Seq: 1, Message: plugin.TextMessage(plugin.User, text)}}}}))
+	must(t, s.Close())
+
+	// A failing disk does not change the file's time.
+	data, err := os.ReadFile(s.path)
+	must(t, err)
+	at := bytes.Index(data, []byte(text[:page/2])) / page * page
+	clear(data[at+2*page : at+3*page])
+	must(t, os.WriteFile(s.path, data, 0o600))
+	s.stamp()
+
+	s, err = Open(s.path)
+	must(t, err)
+	var readErr error
+	for _, readErr = range s.Newest("a", 0, 1) {
+	}
+	writeErr := s.Save(Change{Session: &Session{ID: "b"}})
+	must(t, s.Close())
+	_, openErr := Open(s.path)
+	for _, err := range []error{readErr, writeErr, openErr} {
+		if err == nil || !strings.Contains(err.Error(), "move it away") {
+			t.Errorf("got %v", err)
+		}
+	}
+	if after, _ := os.ReadFile(s.path); !bytes.Equal(after, data) {
+		t.Error("the file has changed")
+	}
+}
