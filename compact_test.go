@@ -154,6 +154,25 @@ func TestAPreludeDoesNotHideWhatClaudeWasNeverSent(t *testing.T) {
 	seen(t, w.api, 1, "turn-0 ", "turn-3 ")
 }
 
+func TestAPreludeCarriesImagesOrReportsTheirLoss(t *testing.T) {
+	t.Parallel()
+	for next, lost := range map[string]bool{api: false, "x": true} {
+		w := newWorld(t)
+		w.script("x", "echo ok", object{"reseedFromRawTranscriptWhenUncompacted": true})
+		id := w.ask("one", claude).CLISessionID
+		w.addRow(id, "", "PICTURE")
+		path := filepath.Join(".claude", "projects", "fake", id+".jsonl")
+		w.write(path, strings.Replace(w.read(path), `"PICTURE"`, `[{"type":"image","source":{"media_type":"image/png","data":"cA=="}}]`, 1))
+
+		w.claude.Enqueue(modeltest.Status(429))
+		got := contextOf(w.ask("two", claude, next))
+		equal(t, "how", got.How, "prelude")
+		if equal(t, "truncated", got.Truncated, lost); !lost {
+			equal(t, "images", len(w.api.Last().Images()), 1)
+		}
+	}
+}
+
 func TestAPreludeDoesNotReachBehindAChangeOfKey(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
