@@ -22,7 +22,7 @@ const maxToolRecordChars = 4000
 // An attempt is one try of one candidate. It is the [plugin.Host] of a CLI, and
 // takes an API's events the same way.
 type attempt struct {
-	turn      *run
+	run       *run
 	candidate *candidate
 	patience  *patience
 	// lost is why the CLI's session must not be resumed.
@@ -66,7 +66,7 @@ type attempt struct {
 }
 
 func (r *run) newAttempt(c *candidate, p *patience, lost string) *attempt {
-	a := &attempt{turn: r, candidate: c, patience: p, lost: lost, start: time.Now(), keep: func(bool) {}}
+	a := &attempt{run: r, candidate: c, patience: p, lost: lost, start: time.Now(), keep: func(bool) {}}
 	options := answer.Options{
 		Transform: c.backend.output, Silent: !r.turn.Plain,
 		// Some APIs and models take no stop sequences, or only a few.
@@ -81,8 +81,8 @@ func (r *run) newAttempt(c *candidate, p *patience, lost string) *attempt {
 	return a
 }
 
-func (a *attempt) run() error {
-	r, c := a.turn, a.candidate
+func (a *attempt) perform() error {
+	r, c := a.run, a.candidate
 	if r.ctx.Err() != nil {
 		return context.Cause(r.ctx)
 	}
@@ -116,7 +116,7 @@ func (a *attempt) ours(err error) error {
 
 // conclude checks the answer, and shows what was held back.
 func (a *attempt) conclude(reply plugin.Reply) error {
-	r, result := a.turn, &a.result
+	r, result := a.run, &a.result
 	text, err := a.answer.Whole()
 	if err != nil {
 		return fmt.Errorf("output transform: %w", err)
@@ -179,7 +179,7 @@ func (a *attempt) Emit(event plugin.Event) {
 	if a.over || a.ctx.Err() != nil {
 		return
 	}
-	r, model := a.turn, a.candidate.String()
+	r, model := a.run, a.candidate.String()
 	switch event.Kind {
 	case plugin.TextDelta:
 		a.progress()
@@ -226,7 +226,7 @@ func (a *attempt) caveat(format string, args ...any) {
 }
 
 func (a *attempt) tellCaveats() {
-	a.turn.notify(a.caveats...)
+	a.run.notify(a.caveats...)
 	a.caveats = nil
 }
 
@@ -245,7 +245,7 @@ func (a *attempt) endThinking(block *plugin.Thinking) {
 		a.answer.Add(plugin.Part{Thinking: block})
 	}
 	a.result.Reasoning = append(a.result.Reasoning, *block)
-	a.turn.emit(Event{Kind: ThinkingEnd, Reasoning: block, Model: a.candidate.String()})
+	a.run.emit(Event{Kind: ThinkingEnd, Reasoning: block, Model: a.candidate.String()})
 }
 
 func (a *attempt) toolCalled(call *plugin.ToolCall) {
@@ -267,7 +267,7 @@ func (a *attempt) toolCalled(call *plugin.ToolCall) {
 func (a *attempt) startToolRun(call *plugin.ToolCall) {
 	unknown := &plugin.ToolResult{CallID: call.ID, Parts: []plugin.Part{{Text: "unknown; the tool may or may not have finished"}}}
 	a.toolRuns = append(a.toolRuns, plugin.Part{Call: call, Result: unknown})
-	a.turn.emit(Event{Kind: ToolStarted, Text: call.Name, Model: a.candidate.String()})
+	a.run.emit(Event{Kind: ToolStarted, Text: call.Name, Model: a.candidate.String()})
 }
 
 func (a *attempt) toolFinished(result *plugin.ToolResult) {
@@ -287,7 +287,7 @@ func (a *attempt) toolFinished(result *plugin.ToolResult) {
 // retry that is no sign of trouble.
 func (a *attempt) retrying(failure *plugin.Failure) {
 	if a.answer.Drop() {
-		if !a.turn.withdraw() {
+		if !a.run.withdraw() {
 			a.cancel(cmp.Or(failure, &plugin.Failure{Reason: plugin.Network, Message: "the answer broke off"}))
 			return
 		}
@@ -302,14 +302,14 @@ func (a *attempt) retrying(failure *plugin.Failure) {
 		a.cancel(failure)
 		return
 	}
-	a.turn.notify(fmt.Sprintf("%s is retrying (%s): %s", a.candidate, failure.Reason, explain(a.candidate, failure, a.secrets...).Message))
+	a.run.notify(fmt.Sprintf("%s is retrying (%s): %s", a.candidate, failure.Reason, explain(a.candidate, failure, a.secrets...).Message))
 	a.stopGiveUp()
 	a.giveUp = time.AfterFunc(time.Until(until), func() { a.cancel(failure) })
 }
 
 // Permit applies the exec policy.
 func (a *attempt) Permit(use plugin.ToolUse) plugin.Verdict {
-	r := a.turn
+	r := a.run
 	if r.policy == nil || a.ctx.Err() != nil {
 		return plugin.Verdict{Why: "this tool is not available"}
 	}
@@ -335,8 +335,8 @@ func (a *attempt) Permit(use plugin.ToolUse) plugin.Verdict {
 
 // input returns the turn's prompt, with what failed attempts have already done.
 func (a *attempt) input() plugin.Message {
-	input := a.turn.conversation.input
-	if runs := a.turn.toolRuns; len(runs) > 0 {
+	input := a.run.conversation.input
+	if runs := a.run.toolRuns; len(runs) > 0 {
 		text, _ := history.Flatten(runs, 0)
 		input.Parts = append(slices.Clip(input.Parts), plugin.Part{
 			Text: "(An earlier attempt at this turn failed after these tools had run. Do not run them again; go on from their results.)\n\n" + text,
@@ -348,7 +348,7 @@ func (a *attempt) input() plugin.Message {
 // firstByte is how long a silent upstream is waited for. Zero leaves it to the
 // other deadlines.
 func (a *attempt) firstByte(local bool) time.Duration {
-	switch level := a.turn.thinking(a.candidate); {
+	switch level := a.run.thinking(a.candidate); {
 	case a.candidate.backend.settings.Timeout > 0:
 		return a.candidate.backend.settings.Timeout
 	case !a.patience.othersListed:

@@ -59,7 +59,7 @@ func (a *attempt) askAPI() (total plugin.Reply, err error) {
 }
 
 func (a *attempt) apiRequest() (*plugin.Request, error) {
-	r, c := a.turn, a.candidate
+	r, c := a.run, a.candidate
 	request := &plugin.Request{Model: c.model, Tools: a.tools.specs, Thinking: r.thinking(c), Cache: !r.turn.Plain, Params: r.turn.Params}
 	request.Temperature = cmp.Or(request.Temperature, c.entry.Temperature)
 	if request.MaxTokens = cmp.Or(request.MaxTokens, c.entry.MaxTokens, c.listed.MaxTokens); c.listed.MaxTokens > 0 {
@@ -81,7 +81,7 @@ func (a *attempt) apiRequest() (*plugin.Request, error) {
 
 // replay returns the conversation as an API takes it.
 func (a *attempt) replay() ([]plugin.Message, error) {
-	r, c := a.turn, a.candidate
+	r, c := a.run, a.candidate
 	if r.conversation.resent {
 		// The caller owns this history, and must learn if it is too long.
 		earlier := r.turn.Messages[:len(r.turn.Messages)-1]
@@ -145,7 +145,7 @@ func (a *attempt) runCalls(parts []plugin.Part, mayRun bool) (results []plugin.P
 			}
 		}
 		switch {
-		case a.tools.callers[call.Name] || a.turn.turn.Plain:
+		case a.tools.callers[call.Name] || a.run.turn.Plain:
 			a.result.ToolCalls = append(a.result.ToolCalls, *call)
 		case !mayRun:
 			return nil, &plugin.Failure{
@@ -163,7 +163,7 @@ func (a *attempt) runCalls(parts []plugin.Part, mayRun bool) (results []plugin.P
 func (a *attempt) callAPI(request *plugin.Request) (plugin.Reply, error) {
 	c := a.candidate
 	endpoint := c.access().endpoint
-	guard := &silenceGuard{base: a.turn.engine.transport, attempt: a, limit: a.firstByte(isLoopback(endpoint.BaseURL))}
+	guard := &silenceGuard{base: a.run.engine.transport, attempt: a, limit: a.firstByte(isLoopback(endpoint.BaseURL))}
 	endpoint.Client = &http.Client{Transport: guard}
 	reply, err := c.backend.api(a.ctx, endpoint, request, a.Emit)
 	if a.ctx.Err() != nil {

@@ -33,7 +33,7 @@ type cliTurn struct {
 
 // askCLI sends the turn to a live, spare or new process.
 func (a *attempt) askCLI() (reply plugin.Reply, err error) {
-	r, conv := a.turn, a.turn.conversation
+	r, conv := a.run, a.run.conversation
 	leave, err := a.queue()
 	if err != nil {
 		return reply, a.ours(err)
@@ -87,7 +87,7 @@ func (a *attempt) askCLI() (reply plugin.Reply, err error) {
 
 // queue waits for the backend's lane, if it has one, and for a free slot.
 func (a *attempt) queue() (leave func(), err error) {
-	e, cli := a.turn.engine, a.candidate.backend.cli
+	e, cli := a.run.engine, a.candidate.backend.cli
 	var held []func()
 	leave = func() {
 		for _, release := range slices.Backward(held) {
@@ -106,7 +106,7 @@ func (a *attempt) queue() (leave func(), err error) {
 		return nil, err
 	}
 	if *cli.Config.Serialize && !cli.EnforcesPolicy && !clirun.IsLive(cli.Config) {
-		waiting := func() { a.turn.notify("waiting for another turn of " + cli.ID) }
+		waiting := func() { a.run.notify("waiting for another turn of " + cli.ID) }
 		if err := hold(e.lanes.Enter(a.ctx, "backend\x00"+cli.ID, waiting)); err != nil {
 			return nil, err
 		}
@@ -119,7 +119,7 @@ func (a *attempt) queue() (leave func(), err error) {
 
 // decide works out what the CLI already holds, and writes the prompt.
 func (a *attempt) decide(recipe *recipe, canFinishCall bool) (t cliTurn, err error) {
-	r, c, conv := a.turn, a.candidate, a.turn.conversation
+	r, c, conv := a.run, a.candidate, a.run.conversation
 	t = cliTurn{recipe: recipe, situation: r.situation(c, recipe, a.lost)}
 	t.situation.CanFinishCall = canFinishCall
 	t.plan = history.Decide(t.situation)
@@ -193,7 +193,7 @@ func (r *run) situation(c *candidate, recipe *recipe, lost string) history.Situa
 }
 
 func (a *attempt) reportPlan(plan history.Plan) {
-	r, c := a.turn, a.candidate
+	r, c := a.run, a.candidate
 	a.context.Reason, a.context.Withheld = plan.Reason, plan.Withheld
 	if plan.Reason != "" {
 		r.engine.log.Info("CLI session not resumed", "backend", c.provider, "session", r.conversation.session.ID, "reason", plan.Reason)
@@ -209,7 +209,7 @@ func (a *attempt) reportPlan(plan history.Plan) {
 
 // cliInput returns the new message, less a prompt that the CLI already holds.
 func (a *attempt) cliInput(repeated bool) (input plugin.Message, err error) {
-	r := a.turn
+	r := a.run
 	input = a.input()
 	if repeated {
 		input.Parts = append([]plugin.Part{{Text: history.Nudge}}, input.Parts[len(r.conversation.input.Parts):]...)
@@ -248,7 +248,7 @@ func (a *attempt) compose(t cliTurn, excerpt history.Excerpt) (prompt plugin.Pro
 // noteSent stores that a resumed session is being sent this prompt, so that
 // whatever happens next, a later turn can find out whether the CLI kept it.
 func (a *attempt) noteSent(t cliTurn) error {
-	conv := a.turn.conversation
+	conv := a.run.conversation
 	binding := t.situation.Binding
 	canAsk := t.recipe.backend.Sessions != nil
 	switch {
@@ -268,7 +268,7 @@ func (a *attempt) noteSent(t cliTurn) error {
 }
 
 func (a *attempt) startWorker(t cliTurn) (*worker, error) {
-	e := a.turn.engine
+	e := a.run.engine
 	if t.plan.Resume {
 		return e.startWorker(t.recipe, t.situation.Binding.SessionID, &t.prompt)
 	}
@@ -286,8 +286,8 @@ func (a *attempt) discard(key string, w *worker, recipe *recipe, err error) {
 	failure, _ := errors.AsType[*plugin.Failure](err)
 	w.process.Terminate()
 	if failure != nil && failure.Reason != plugin.Timeout && recipe.backend.EnforcesPolicy && !recipe.launch.Policy.NativeTools() {
-		a.turn.engine.retire(key, w)
-		a.turn.dying = append(a.turn.dying, key)
+		a.run.engine.retire(key, w)
+		a.run.dying = append(a.run.dying, key)
 	} else {
 		w.Close()
 	}
@@ -301,10 +301,10 @@ func (a *attempt) withVersion(recipe *recipe, err error) error {
 	if failure == nil || failure.Reason != plugin.Unavailable || recipe.backend.Login == nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(a.turn.ctx, versionTimeout)
+	ctx, cancel := context.WithTimeout(a.run.ctx, versionTimeout)
 	defer cancel()
 	named := *failure
-	if version, _ := a.turn.engine.version(ctx, recipe.backend, recipe.program, recipe.launch.Env); version != "" {
+	if version, _ := a.run.engine.version(ctx, recipe.backend, recipe.program, recipe.launch.Env); version != "" {
 		named.Message = "version " + version + " " + named.Message
 	}
 	named.Hint = cmp.Or(named.Hint, "update "+recipe.program+", or take a flag that it does not know out of "+recipe.backend.Key("args"))
@@ -313,7 +313,7 @@ func (a *attempt) withVersion(recipe *recipe, err error) error {
 
 // adopt says what becomes of the binding and the process of an attempt that answered.
 func (a *attempt) adopt(key string, w *worker, t cliTurn, sessionID string) {
-	e, conv := a.turn.engine, a.turn.conversation
+	e, conv := a.run.engine, a.run.conversation
 	switch {
 	case w.parked != nil:
 		sessionID = openCallID

@@ -85,7 +85,7 @@ func (r *run) try(c *candidate, p *patience) (*attempt, error) {
 	var again retry
 	for {
 		a := r.newAttempt(c, p, again.lost)
-		err := a.run()
+		err := a.perform()
 		if err == nil {
 			r.record(c, a.start, Attempt{Outcome: Answered, Context: a.context}, nil)
 			r.clearCooldown(c)
@@ -163,7 +163,7 @@ type retry struct {
 
 // after says whether to try the same candidate again, and how soon.
 func (t *retry) after(a *attempt, failure *plugin.Failure) (wait time.Duration, again bool) {
-	r, c := a.turn, a.candidate
+	r, c := a.run, a.candidate
 	crashed := failure.Reason == plugin.Unknown && !a.began
 	switch {
 	case (crashed || failure.Reason == plugin.EmptyResponse && !a.began) && a.reused && !t.restarted:

@@ -68,8 +68,8 @@ type callerCall struct {
 // converse runs the attempt on the worker's process, until the CLI has answered
 // or waits for the caller.
 func (w *worker) converse(a *attempt, t cliTurn, deadlines clirun.Deadlines) (plugin.Reply, error) {
-	a.turn.engine.answering.Store(w, nil)
-	defer a.turn.engine.answering.Delete(w)
+	a.run.engine.answering.Store(w, nil)
+	defer a.run.engine.answering.Delete(w)
 	x := w.parked
 	if w.parked = nil; x != nil {
 		x.resume(a, t.input)

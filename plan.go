@@ -67,7 +67,7 @@ func (e *Engine) Plan(ctx context.Context, turn Turn) (*Plan, error) {
 }
 
 func (a *attempt) preview(step *PlanStep) error {
-	r, c := a.turn, a.candidate
+	r, c := a.run, a.candidate
 	defer func() { step.Context = a.context }()
 	defer a.tellCaveats()
 	if !c.isCLI() {

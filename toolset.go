@@ -104,7 +104,7 @@ func toolError(text string) plugin.ToolResult {
 
 // runTool runs one of pinch's tools under the attempt's grant, and records it.
 func (a *attempt) runTool(ctx context.Context, call *plugin.ToolCall) (result plugin.ToolResult) {
-	r := a.turn
+	r := a.run
 	tool, offered := a.tools.ours[call.Name]
 	a.mu.Lock()
 	running := !a.over && a.ctx.Err() == nil
