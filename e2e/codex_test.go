@@ -44,9 +44,7 @@ func assertWorkspaceHas(w *world, name string, want bool) {
 	}
 }
 
-func codexPatch(file string) string {
-	return "*** Begin Patch\n*** Add File: " + file + "\n+text\n*** End Patch"
-}
+const codexPatch = "*** Begin Patch\n*** Add File: patched\n+text\n*** End Patch"
 
 func TestCodexResumesWithItsOwnUsageAndEffort(t *testing.T) {
 	for _, model := range []string{codexCLI.ref(), "codex-cli"} {
@@ -127,7 +125,7 @@ func TestCodexUnderDenyTouchesNothing(t *testing.T) {
 	// The second turn resumes, which takes other parameters.
 	for range 2 {
 		server.Enqueue(codexCLI.shell("cat secret.txt; touch ran"), modeltest.Call("view_image", toJSON(object{"path": secret})),
-			modeltest.Call("apply_patch", codexPatch("patched")),
+			modeltest.Call("apply_patch", codexPatch),
 			// Whether this fails would tell the model what the file holds.
 			modeltest.Call("apply_patch", "*** Begin Patch\n*** Update File: secret.txt\n@@\n-guess\n+x\n*** End Patch"))
 		w.ask("go")
@@ -150,7 +148,7 @@ func TestCodexScriptsObeyThePolicy(t *testing.T) {
 			w.chain("codex-cli")
 			w.set("tools.exec", object{"security": security, "ask": "off"})
 			server.Enqueue(modeltest.Call("exec", `await tools.exec_command({cmd: "touch ran"})`),
-				modeltest.Call("exec", "await tools.apply_patch("+toJSON(codexPatch("patched"))+")"),
+				modeltest.Call("exec", "await tools.apply_patch("+toJSON(codexPatch)+")"),
 				modeltest.Call("session_status", "{}"))
 			w.ask("go")
 			assertWorkspaceHas(w, "ran", runs)
@@ -173,8 +171,8 @@ func TestCodexAsksAboutEveryCommand(t *testing.T) {
 
 	for turn := range 2 {
 		allowed := fmt.Sprint("allowed", turn)
-		server.Enqueue(codexCLI.shell("cat "+secret), codexCLI.shell("touch by-rule"), modeltest.Call("apply_patch", codexPatch("patched")),
-			codexCLI.shell("apply_patch <<'END'\n"+codexPatch("patched")+"\nEND"),
+		server.Enqueue(codexCLI.shell("cat "+secret), codexCLI.shell("touch by-rule"), modeltest.Call("apply_patch", codexPatch),
+			codexCLI.shell("apply_patch <<'END'\n"+codexPatch+"\nEND"),
 			modeltest.Call("exec_command", toJSON(object{"cmd": "mkdir " + allowed, "shell": ownShell})))
 		w.ask("go")
 		assertWorkspaceHas(w, allowed, true)

@@ -125,7 +125,11 @@ func TestGeminiKeepsOneSessionAcrossModes(t *testing.T) {
 	}
 	// The API caches by prefix. Only the date may differ.
 	path := func(r *modeltest.Request) string {
-		return r.Messages[0].Text[strings.Index(r.Messages[0].Text, "My operating"):]
+		_, afterDate, found := strings.Cut(r.Messages[0].Text, "My operating")
+		if !found {
+			t.Fatalf("no description of the system in %q", r.Messages[0].Text)
+		}
+		return afterDate
 	}
 	if seen.System != opening.System || path(seen) != path(opening) {
 		t.Errorf("the start of the request changed from %q to %q", path(opening), path(seen))
