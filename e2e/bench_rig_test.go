@@ -107,14 +107,21 @@ func compare(b *testing.B, floor func() time.Duration, sides ...side) {
 	}
 }
 
-// awaitIdle returns once nothing else has been runnable for 20 ms, or after 3 s.
+// awaitIdle returns once the processors have been idle for 40 ms, or after 3 s.
 func awaitIdle() {
-	for quiet, deadline := 0, time.Now().Add(3*time.Second); quiet < 10 && time.Now().Before(deadline); quiet++ {
-		time.Sleep(2 * time.Millisecond)
-		if load, _ := os.ReadFile("/proc/loadavg"); !strings.Contains(string(load), " 1/") {
-			quiet = -1
+	for deadline := time.Now().Add(3 * time.Second); time.Now().Before(deadline); {
+		before := busyTicks()
+		if time.Sleep(40 * time.Millisecond); busyTicks() == before {
+			return
 		}
 	}
+}
+
+func busyTicks() int {
+	stat, _ := os.ReadFile("/proc/stat")
+	var user, nice, system int
+	_, _ = fmt.Sscanf(string(stat), "cpu %d %d %d", &user, &nice, &system)
+	return user + nice + system
 }
 
 func medianMs(times []time.Duration) float64 {
