@@ -99,6 +99,9 @@ func (a *app) runGateway(ctx context.Context, cfg *config.Config, port int) (err
 		return err
 	}
 	a.announceGateway(cfg, url)
+	if a.getenv("GOGC") == "" {
+		paceHeap(ctx)
+	}
 	for {
 		select {
 		case <-hangUps:

@@ -51,7 +51,7 @@ func checkBridgeTool(t *trial) {
 		t.server.Enqueue(modeltest.Text("Let me look.").Then(callWeather(city)), modeltest.Text("Take a coat."))
 		result := t.run(pinch.Turn{Message: "How is the weather?", SessionKey: "trip"})
 		t.wantWeatherOffered()
-		t.wantSeenOnce("Rain in "+city+", for session trip.")
+		t.wantSeenOnce("Rain in " + city + ", for session trip.")
 		if got := strings.Join(strings.Fields(result.Text), " "); got != "Let me look. Take a coat." {
 			t.Errorf("the answer is %q, want the text from before and after the tool", result.Text)
 		}

@@ -78,7 +78,7 @@ type side struct {
 }
 
 const (
-	minRounds, maxRounds = 5, 100
+	maxRounds = 100
 	// sideBudget is about how long a comparison goes on, for each of its sides.
 	sideBudget = 3 * time.Second
 )
@@ -91,8 +91,11 @@ func compare(b *testing.B, floor func() time.Duration, sides ...side) {
 	sides = append([]side{{run: floor}}, sides...)
 	times := make([][]time.Duration, len(sides))
 	// The first runs fill caches and make files.
+	minRounds := 7
 	for _, s := range sides {
-		s.run()
+		if s.run() > 4*time.Second {
+			minRounds = 3
+		}
 	}
 	deadline := time.Now().Add(time.Duration(len(sides)) * sideBudget)
 	for round := 0; round < minRounds || round < maxRounds && time.Now().Before(deadline); round++ {

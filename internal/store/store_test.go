@@ -148,7 +148,8 @@ func TestNothingIsWrittenOnceDamageHasBeenRead(t *testing.T) {
 	s, err = Open(s.path)
 	must(t, err)
 	var readErr error
-	for _, readErr = range s.Newest("a", 0, 1) {
+	for _, err := range s.Newest("a", 0, 1) {
+		readErr = err
 	}
 	writeErr := s.Save(Change{Session: &Session{ID: "b"}})
 	must(t, s.Close())
