@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"encoding/base64"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -117,16 +118,31 @@ func BenchmarkImport(b *testing.B) {
 	})
 }
 
+func noisyImage(size int) []byte {
+	data := make([]byte, size)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+	copy(data, "\x89PNG\r\n\x1a\n")
+	return data
+}
+
+func BenchmarkImageOverHTTP(b *testing.B) {
+	scales(b, "An image of 20 MiB, over HTTP to a CLI", base64.StdEncoding.EncodedLen(pinch.MaxImageBytes), func(size int) (func() time.Duration, func() float64) {
+		gateway := instantWorld(b).startGateway()
+		url := "data:image/png;base64," + base64.StdEncoding.EncodeToString(noisyImage(size/4*3-3))
+		image := []object{{"role": "user", "content": []object{{"type": "image_url", "image_url": object{"url": url}}}}}
+		return func() time.Duration {
+			return (&apiClient{gateway: gateway, path: apiPaths()[0], model: instantRef, messages: image}).say("look")
+		}, gateway.peakMB
+	})
+}
+
 func BenchmarkImage(b *testing.B) {
 	for _, model := range []string{instantRef, "api/model"} {
 		scales(b, "An image of 20 MiB, to "+map[bool]string{true: "a CLI", false: "an API"}[model == instantRef], pinch.MaxImageBytes,
 			func(size int) (func() time.Duration, func() float64) {
 				w := instantWorld(b)
 				w.provider("api", modeltest.OpenAIChat).SetRecording(false)
-				data := make([]byte, size)
-				_, _ = rand.NewChaCha8([32]byte{}).Read(data)
-				copy(data, "\x89PNG\r\n\x1a\n")
-				image, key := w.write("image.png", string(data)), counter()
+				image, key := w.write("image.png", string(noisyImage(size))), counter()
 				return commandWork(func() *process {
 					return w.startAgent("look", "--image", image, "--model", model, "--session-key", key())
 				})
