@@ -302,3 +302,27 @@ func TestConsecutiveTurnsShareTheirPrefix(t *testing.T) {
 		}
 	}
 }
+
+// The pause lets a CLI print the text before it learns that its stream has broken.
+func TestTextOfABrokenStreamIsNoPartOfTheAnswer(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"claude", "gemini", "codex"} {
+		for kind, fault := range map[string]modeltest.Reply{"cut": modeltest.Cut(), "error": modeltest.StreamError(529)} {
+			for _, live := range []bool{false, true} {
+				t.Run(fmt.Sprint(name, " ", kind, " live ", live), func(t *testing.T) {
+					t.Parallel()
+					w := newWorld(t)
+					m := w.member(name)
+					w.set("gateway.live.spares", 0)
+					broken := modeltest.Text("torn", " off").Then(fault)
+					broken.Delay = 300 * time.Millisecond
+					m.server.Enqueue(broken)
+					result, err := w.engine(pinch.Options{KeepAlive: live}).Run(t.Context(), pinch.Turn{Message: "hi", Model: m.ref})
+					if err != nil || result.Text != modeltest.DefaultText {
+						t.Errorf("got %+v, %v", result, err)
+					}
+				})
+			}
+		}
+	}
+}

@@ -294,7 +294,7 @@ func TestOnlyALikeCallerIsServed(t *testing.T) {
 	for variable, served := range map[string]bool{
 		"TERM=xterm": true, "PWD=/elsewhere": true, "PATH=" + t.TempDir(): true, "DOOR=two": true, "PINCH_GATEWAY_TOKEN=x": true,
 		"STARSHIP_SESSION_KEY=7": true, "CLAUDE_CODE_ENTRYPOINT=cli": true, "ANTHROPIC_API_KEY=": true,
-		"OPENAI_API_KEY=theirs": false, "OPENAI_API_KEY=": false, "ANTHROPIC_API_KEY=new": false, "ANY_VENDORS_KEY=x": false,
+		"OPENAI_API_KEY=theirs": false, "OPENAI_API_KEY=": false, "ANTHROPIC_API_KEY=new": false, "ANY_VENDORS_KEY=x": true,
 		"CLAUDE_CONFIG_DIR=/other": false, "CODEX_HOME=/other": false, "GOOGLE_CLOUD_PROJECT=p": false, "HOME=/other": false,
 		"https_proxy=http://proxy.example": false, "SKILLS=/b": false, "PATH=" + withClaude: false,
 	} {

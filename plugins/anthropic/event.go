@@ -17,6 +17,11 @@ type event struct {
 	// Parent is set on a subagent's lines.
 	Parent string `json:"parent_tool_use_id"`
 
+	// Abandoned marks a message_stop that Claude made up for a stream that broke.
+	Abandoned *struct {
+		From int `json:"from_block_index"`
+	} `json:"abandoned_blocks"`
+
 	Event   streamEvent    `json:"event"`
 	Message jsontext.Value `json:"message"`
 	// Error is a code, or in some CLIs an object with a message.
@@ -57,6 +62,7 @@ type event struct {
 }
 
 type streamEvent struct {
+	Index   int    `json:"index"`
 	Type    string `json:"type"`
 	Message struct {
 		ID    string `json:"id"`

@@ -32,6 +32,11 @@ type turnReader struct {
 	// messagesUsage adds up what the whole messages have counted.
 	messagesUsage plugin.Usage
 
+	// block is the current block's index, and wholeTexts are the step's finished
+	// ones since its last tool call, which made the earlier ones final.
+	block      int
+	wholeTexts []wholeText
+
 	reply plugin.Reply
 	signs signs
 }
@@ -112,9 +117,36 @@ func (t *turnReader) onStream(line *event) {
 		}
 	case "message_delta":
 		t.stepUsage = t.stepUsage.update(e.Usage)
+	case "content_block_start":
+		t.block = e.Index
 	case "message_stop":
-		t.endStep()
+		if line.Abandoned != nil {
+			t.abandonStep(line.Abandoned.From)
+		} else {
+			t.endStep()
+		}
 	}
+}
+
+// abandonStep withdraws the text of a message that broke off, but for the
+// blocks before from, which Claude keeps.
+func (t *turnReader) abandonStep(from int) {
+	t.streaming, t.streamed = false, false
+	t.host.Emit(plugin.Event{Kind: plugin.Retrying})
+	if from == 0 {
+		return
+	}
+	for _, kept := range t.wholeTexts {
+		if kept.block < from {
+			t.text(kept.text)
+		}
+	}
+	t.endStep()
+}
+
+type wholeText struct {
+	block int
+	text  string
 }
 
 func (t *turnReader) startStep(id string, counted usage) {
@@ -123,6 +155,7 @@ func (t *turnReader) startStep(id string, counted usage) {
 		t.host.Emit(plugin.Event{Kind: plugin.Retrying})
 	}
 	t.setCompacting(false)
+	t.wholeTexts = nil
 	t.step, t.stepUsage, t.streamed = cmp.Or(id, "unnamed"), counted, false
 	t.host.Emit(plugin.Event{Kind: plugin.StepStarted})
 }
@@ -161,9 +194,12 @@ func (t *turnReader) onMessage(e *event) {
 		switch {
 		case b.Type == "text" && main && !t.streamed:
 			t.text(b.Text)
+		case b.Type == "text" && main:
+			t.wholeTexts = append(t.wholeTexts, wholeText{t.block, b.Text})
 		case b.Type == "thinking" && main && b.Thinking != "":
 			t.host.Emit(plugin.Event{Kind: plugin.ThinkingEnd, Thinking: &plugin.Thinking{Text: b.Thinking}})
 		case b.Type == "tool_use":
+			t.wholeTexts = nil
 			// A subagent's tools count too: they have effects, and take time.
 			call := &plugin.ToolCall{ID: b.ID, Name: strings.TrimPrefix(b.Name, t.toolPrefix), Args: b.Input}
 			t.host.Emit(plugin.Event{Kind: plugin.ToolCalled, Call: call})

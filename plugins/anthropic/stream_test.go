@@ -100,10 +100,11 @@ func TestRecordedFailuresAreNeverText(t *testing.T) {
 
 func TestOddStreams(t *testing.T) {
 	const (
-		ours   = `{"type":"result","result":"ours","user_message_uuids":["` + recordedPrompt + `"]}`
-		start  = `{"type":"stream_event","event":{"type":"message_start","message":{"id":"m1"}}}`
-		delta  = `{"type":"stream_event","event":{"type":"content_block_delta","delta":{"text":"half"}}}`
-		queued = `{"type":"command_lifecycle","command_uuid":"` + recordedPrompt + `","state":"queued"}`
+		ours      = `{"type":"result","result":"ours","user_message_uuids":["` + recordedPrompt + `"]}`
+		start     = `{"type":"stream_event","event":{"type":"message_start","message":{"id":"m1"}}}`
+		delta     = `{"type":"stream_event","event":{"type":"content_block_delta","delta":{"text":"half"}}}`
+		abandoned = `{"type":"stream_event","event":{"type":"message_stop"},"abandoned_blocks":{"from_block_index":`
+		queued    = `{"type":"command_lifecycle","command_uuid":"` + recordedPrompt + `","state":"queued"}`
 	)
 	for name, tc := range map[string]struct {
 		lines []string
@@ -121,6 +122,12 @@ func TestOddStreams(t *testing.T) {
 		},
 		"a broken stream replaced by a whole message": {
 			[]string{start, delta, `{"type":"assistant","message":{"id":"m2","content":"whole"}}`, ours}, "halfwhole [retry]",
+		},
+		"an abandoned stream": {
+			[]string{start, delta, abandoned + `0}}`, `{"type":"assistant","message":{"id":"m2","content":"whole"}}`, ours}, "halfwhole [retry]",
+		},
+		"a stream abandoned after a whole block": {
+			[]string{start, delta, `{"type":"assistant","message":{"id":"m1","content":"half"}}`, abandoned + `1}}`, ours}, "halfhalf [retry]",
 		},
 		"the API's own delay": {
 			[]string{`{"type":"system","subtype":"api_retry","attempt":1,"retry_delay_ms":30000,"error_status":429}`, ours}, "ours [retry rate_limit 30s]",
