@@ -138,6 +138,12 @@ func (a *attempt) decide(recipe *recipe, canFinishCall bool) (t cliTurn, err err
 		return a.decide(recipe, false)
 	}
 
+	if conv.resent && excerpt.KnownPrompt && conv.session.Last <= t.plan.After {
+		// The client has an answer that was never stored, and may be this CLI's own.
+		a.lost = "unstored-turn"
+		return a.decide(recipe, false)
+	}
+
 	how := travelled(t.plan, excerpt)
 	if !t.plan.Resume && t.situation.RawAllowed {
 		if prelude := r.prelude(c, budget); prelude != nil {

@@ -1,7 +1,10 @@
 package pinch_test
 
 import (
+	"database/sql"
+	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -133,6 +136,30 @@ func TestAResetHoldsForAClientThatResendsItsHistory(t *testing.T) {
 		seen(t, w.api, 0, "brought-along", "old-turn")
 		seen(t, w.api, 1, "new-turn")
 	}
+}
+
+func TestAnAnswerThatWasNotStoredIsNotSentBackToItsAuthor(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	c := w.client(claude)
+	c.say("opening")
+	db, err := sql.Open("sqlite", filepath.Join(w.home, ".pinch", "pinch.db")+"?_pragma=busy_timeout(10000)")
+	w.must(err)
+	defer db.Close()
+	_, err = db.Exec(`CREATE TRIGGER full BEFORE INSERT ON messages BEGIN SELECT RAISE(ABORT, 'the disk is full'); END`)
+	w.must(err)
+
+	w.claude.Enqueue(modeltest.Text("unstored-answer"))
+	c.turn.Messages = append(c.turn.Messages, plugin.TextMessage(plugin.User, "second"))
+	result, err := w.run(c.turn)
+	if !errors.Is(err, pinch.ErrNotStored) {
+		t.Fatalf("got %v", err)
+	}
+	c.turn.Messages = append(c.turn.Messages, plugin.TextMessage(plugin.Assistant, result.Text))
+	_, err = db.Exec(`DROP TRIGGER full`)
+	w.must(err)
+	c.say("third")
+	seen(t, w.claude, 1, "opening", "second", "unstored-answer", "third")
 }
 
 func TestALongToolLoopStaysInOneProcess(t *testing.T) {
