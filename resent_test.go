@@ -141,7 +141,7 @@ func TestAResetHoldsForAClientThatResendsItsHistory(t *testing.T) {
 func TestAnAnswerThatWasNotStoredIsNotSentBackToItsAuthor(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	c := w.client(claude)
+	c := w.claudeClient()
 	c.say("opening")
 	db, err := sql.Open("sqlite", filepath.Join(w.home, ".pinch", "pinch.db")+"?_pragma=busy_timeout(10000)")
 	w.must(err)
