@@ -105,9 +105,7 @@ func (e *Engine) AskCLI(ctx context.Context, info BackendInfo) (status CLIStatus
 			err = errors.New(redact(err.Error(), s.secrets(), info.secrets))
 		}
 	}()
-	run := func(ctx context.Context, args ...string) (string, plugin.Exit, error) {
-		return clirun.Run(ctx, e.supervisor, b.cli, info.Program, maps.Clone(info.Env), args)
-	}
+	run := clirun.Program{Supervisor: e.supervisor, Backend: b.cli, Path: info.Program, Env: info.Env}.Run
 	if status.Version, err = e.version(ctx, b.cli, info.Program, info.Env); err != nil {
 		return status, err
 	}
@@ -119,7 +117,7 @@ func (e *Engine) AskCLI(ctx context.Context, info BackendInfo) (status CLIStatus
 }
 
 func (e *Engine) version(ctx context.Context, cli *clirun.Backend, program string, env plugin.Env) (string, error) {
-	stdout, exit, err := clirun.Run(ctx, e.supervisor, cli, program, maps.Clone(env), []string{"--version"})
+	stdout, exit, err := clirun.Program{Supervisor: e.supervisor, Backend: cli, Path: program, Env: env}.Run(ctx, "--version")
 	if err != nil {
 		return "", err
 	} else if exit.Code != 0 {

@@ -18,8 +18,8 @@ import (
 
 // A registry holds what the plugins offer.
 type registry struct {
-	backends   map[string]plugin.CLIBackend
-	formats    clirun.Formats
+	backends map[string]plugin.CLIBackend
+	clirun.Formats
 	apis       map[string]plugin.API
 	providers  map[string]plugin.Provider
 	tools      map[string]plugin.Tool
@@ -35,7 +35,7 @@ func newRegistry(plugins []plugin.Plugin) (*registry, error) {
 	for _, register := range plugins {
 		register(r)
 	}
-	return r, errors.Join(r.errs...)
+	return r, errors.Join(append(r.errs, r.Formats.Err())...)
 }
 
 func add[T any](r *registry, into *map[string]T, kind, name string, value T) {
@@ -54,18 +54,6 @@ func (r *registry) RegisterCLIBackend(b plugin.CLIBackend) {
 func (r *registry) RegisterProvider(p plugin.Provider)    { add(r, &r.providers, "provider", p.ID, p) }
 func (r *registry) RegisterTool(t plugin.Tool)            { add(r, &r.tools, "tool", t.Name, t) }
 func (r *registry) RegisterAPI(name string, a plugin.API) { add(r, &r.apis, "API", name, a) }
-
-func (r *registry) RegisterDialect(name string, d plugin.Dialect) {
-	add(r, &r.formats.Dialects, "dialect", name, d)
-}
-
-func (r *registry) RegisterLiveProtocol(name string, p plugin.LiveProtocol) {
-	add(r, &r.formats.Protocols, "live protocol", name, p)
-}
-
-func (r *registry) RegisterMCPMode(name string, overlay func(*plugin.Launch) error) {
-	add(r, &r.formats.MCPModes, "MCP mode", name, overlay)
-}
 
 func (r *registry) RegisterTextTransforms(t plugin.TextTransforms) {
 	r.transforms.Input = append(r.transforms.Input, t.Input...)
@@ -144,7 +132,7 @@ func newCLIBackend(id string, cfg *config.Config, r *registry) (*backend, error)
 	if override.Unusable != nil {
 		override.Command = cmp.Or(override.Command, spec.Defaults.Command, id)
 	}
-	cli, err := clirun.NewBackend(spec, override.CLIConfig, &r.formats)
+	cli, err := clirun.NewBackend(spec, override.CLIConfig, &r.Formats)
 	if err != nil {
 		return nil, err
 	}

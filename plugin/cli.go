@@ -23,6 +23,10 @@ type CLIBackend struct {
 	Preference int
 	// InstallHint says how to get the program, as a clause such as "install X with `...`".
 	InstallHint string
+	// OldestVersion is the first release, such as "2.1.0", that keeps this
+	// backend's promises. The engine asks each binary for its --version once, and
+	// sends no prompt to an older one. Empty accepts any release.
+	OldestVersion string
 
 	// NormalizeConfig has the last word on the merged config.
 	NormalizeConfig func(CLIConfig) CLIConfig
@@ -50,8 +54,16 @@ type CLIBackend struct {
 	// ContextWindow returns a model's window in tokens, or zero.
 	ContextWindow func(model string) int
 
-	Login    Login
+	Login Login
+	// AccountQuery takes the place of Login.Account.
+	AccountQuery *AccountQuery
+
 	Sessions SessionFiles
+	// RemoveSessions erases all that the CLI keeps of sessions which pinch started,
+	// once their conversation is deleted or has expired. No process of pinch's has
+	// them open. It passes over a session that does not exist, and one that the user
+	// has worked in outside pinch. After an error it is called again later.
+	RemoveSessions func(ctx context.Context, program Program, sessions []SessionRef) error
 }
 
 // Login describes a CLI's own login. No implementation may read its tokens.
@@ -110,6 +122,10 @@ type SessionRef struct {
 	// Before, unless zero, asks a [TranscriptReader] to treat the session as it
 	// stood at that time.
 	Before time.Time
+	// Answered, unless zero, asks [SessionFiles.Check] to fail if the session lacks
+	// the answer to a prompt that was sent at that time. CLIs do not sync their
+	// files, so a power cut can take a turn that pinch has stored.
+	Answered time.Time
 }
 
 // A Transcript is the conversation as a CLI holds it.

@@ -34,6 +34,10 @@ const (
 	// Ignored names the Settings of a request that an API was not sent. It comes
 	// before any content.
 	Ignored
+	// SessionOpened gives, in Text, the id that a CLI chose for its session. It
+	// comes as early in each turn as the id is known, so that a session whose first
+	// turn fails can still be removed.
+	SessionOpened
 )
 
 // An Event is something that a backend reports while it answers.

@@ -43,7 +43,7 @@ func (b *Backend) prepare(launch *plugin.Launch) error {
 			return err
 		}
 	}
-	if overlay := b.formats.MCPModes[launch.Config.BundleMCPMode]; overlay != nil && launch.MCP != nil {
+	if overlay := b.formats.mcpModes[launch.Config.BundleMCPMode]; overlay != nil && launch.MCP != nil {
 		return overlay(launch)
 	}
 	return nil

@@ -12,13 +12,6 @@ import (
 	"example.com/pinch/plugin"
 )
 
-// Formats holds what plugins have registered for backends to name.
-type Formats struct {
-	Dialects  map[string]plugin.Dialect
-	Protocols map[string]plugin.LiveProtocol
-	MCPModes  map[string]func(*plugin.Launch) error
-}
-
 // A Backend is a plugin's backend with its final config.
 type Backend struct {
 	plugin.CLIBackend
@@ -47,14 +40,14 @@ func NewBackend(spec plugin.CLIBackend, override plugin.CLIConfig, formats *Form
 	if c.Command == "" {
 		return nil, fmt.Errorf("command: is missing; set it to the program that %s runs", spec.ID)
 	}
-	if err := registered("jsonlDialect", c.JSONLDialect, formats.Dialects); err != nil {
+	if err := registered("jsonlDialect", c.JSONLDialect, formats.dialects); err != nil {
 		return nil, err
 	}
-	if err := registered("bundleMcpMode", c.BundleMCPMode, formats.MCPModes); err != nil {
+	if err := registered("bundleMcpMode", c.BundleMCPMode, formats.mcpModes); err != nil {
 		return nil, err
 	}
 	if IsLive(c) {
-		if err := registered("liveSession", c.LiveSession, formats.Protocols); err != nil {
+		if err := registered("liveSession", c.LiveSession, formats.protocols); err != nil {
 			return nil, err
 		}
 	}

@@ -68,7 +68,7 @@ func Start(supervisor *proc.Supervisor, b *Backend, program string, launch plugi
 	p.feeding.Go(func() {
 		defer close(p.opened)
 		if p.Live() {
-			p.session, p.openErr = b.formats.Protocols[launch.Config.LiveSession](ctx, p.child, &launch)
+			p.session, p.openErr = b.formats.protocols[launch.Config.LiveSession](ctx, p.child, &launch)
 			return
 		}
 		// A CLI that exits without reading is explained by its exit.
@@ -101,7 +101,7 @@ func (p *Process) build(supervisor *proc.Supervisor, prompt *plugin.Prompt) (err
 		return err
 	}
 	switch {
-	case p.Live() && p.backend.formats.Protocols[launch.Config.LiveSession] == nil:
+	case p.Live() && p.backend.formats.protocols[launch.Config.LiveSession] == nil:
 		return fmt.Errorf("no plugin provides the live protocol %q", launch.Config.LiveSession)
 	case prompt == nil && !p.Live():
 		return ErrNotLive
@@ -240,7 +240,7 @@ func (p *Process) read(host plugin.Host) (plugin.Reply, error) {
 	case c.JSONLDialect == "":
 		return readJSONL(p.child, host, c)
 	default:
-		return p.backend.formats.Dialects[c.JSONLDialect](p.child, host)
+		return p.backend.formats.dialects[c.JSONLDialect](p.child, host)
 	}
 }
 
@@ -273,25 +273,4 @@ func (p *Process) Close() {
 	p.cancel()
 	p.feeding.Wait()
 	p.invocation.removeLitter()
-}
-
-// Run runs a backend's program to its end, for a question such as its version.
-func Run(ctx context.Context, supervisor *proc.Supervisor, b *Backend, program string, env plugin.Env, args []string) (string, plugin.Exit, error) {
-	scratch, err := supervisor.NewScratch()
-	if err != nil {
-		return "", plugin.Exit{}, err
-	}
-	c := &child{backend: b}
-	c.process, err = proc.Start(proc.Spec{
-		Path: program, Args: args, Env: withProgramDir(env, program).List(), Dir: scratch, Scratch: scratch,
-		ReadStderr: func(r io.Reader) { c.readStderr(r, func(string) {}) },
-	})
-	if err != nil {
-		return "", plugin.Exit{}, errors.Join(err, os.RemoveAll(scratch))
-	}
-	defer c.process.Close()
-	defer context.AfterFunc(ctx, c.process.Terminate)()
-	c.process.CloseStdin()
-	stdout, _ := io.ReadAll(io.LimitReader(c.process, stderrTail))
-	return string(stdout), c.Wait(), context.Cause(ctx)
 }
