@@ -149,9 +149,6 @@ func (e *Engine) Tools(ctx context.Context, agent string) (*ToolsInfo, error) {
 		return nil, err
 	}
 	anyAPI := &candidate{backend: &backend{}}
-	if _, err := r.system(anyAPI); err != nil {
-		return nil, err
-	}
 	policy := r.policyFor(anyAPI).Launch()
 	info := &ToolsInfo{Security: policy.Security, Ask: policy.Ask}
 	for _, spec := range r.toolset(anyAPI).specs {

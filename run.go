@@ -32,10 +32,11 @@ type run struct {
 	conversation *conversation
 	candidates   []*candidate
 	contract     contract
-	// policy and skills are nil in a plain call.
-	policy *policy.Policy
-	skills *skills.Set
-	mcp    *mcpclient.Lease
+	// policy, skills and workspace are nil in a plain call.
+	policy    *policy.Policy
+	skills    *skills.Set
+	workspace *prompt.Workspace
+	mcp       *mcpclient.Lease
 	// mcpSession is the session that the lease belongs to.
 	mcpSession string
 
@@ -150,13 +151,18 @@ func (r *run) route() error {
 	return r.equip()
 }
 
-// equip loads the agent's policy and skills.
+// equip loads the agent's policy, skills and workspace files.
 func (r *run) equip() (err error) {
 	if r.policy, err = policy.Load(r.agent, r.setup.cfg.ApprovalFiles); err != nil {
 		return &config.Error{Problem: err.Error()}
 	}
 	r.skills = skills.Load(r.setup.cfg, r.agent)
+	r.workspace, err = prompt.ReadWorkspace(r.agent)
+	if err := errors.Join(err, r.skills.Err); err != nil {
+		return &config.Error{Problem: err.Error()}
+	}
 	r.notify(r.skills.Problems...)
+	r.notify(r.workspace.Notices...)
 	return nil
 }
 
@@ -250,9 +256,7 @@ func (r *run) system(c *candidate) ([]plugin.Part, error) {
 		if !c.isCLI() || !c.backend.cli.LoadsSkills {
 			catalog = r.skills.Catalog()
 		}
-		text, notices := prompt.System(r.agent, catalog)
-		r.notify(notices...)
-		parts = append([]plugin.Part{{Text: text}}, parts...)
+		parts = append([]plugin.Part{{Text: r.workspace.System(catalog)}}, parts...)
 	}
 	return rewriteParts(c.backend.input, parts)
 }

@@ -23,30 +23,44 @@ const preamble = `You are a personal assistant running in pinch. Answer the user
 // maxFileBytes bounds what one file can cost a turn before it is cut to size.
 const maxFileBytes = 8 << 20
 
+// A Workspace holds an agent's instruction files, as one turn sends them.
+type Workspace struct {
+	// Notices name each file that was cut or left out.
+	Notices []string
+
+	dir      string
+	sections []string
+}
+
 // System returns the system prompt: a preamble, the skill catalog if there is
-// one, and the workspace files. Notices name each file that was cut or left out.
-func System(agent config.Agent, skillCatalog string) (text string, notices []string) {
+// one, and the workspace files.
+func (w *Workspace) System(skillCatalog string) string {
 	sections := []string{preamble}
 	if skillCatalog != "" {
 		sections = append(sections, skillCatalog)
 	}
-	files, notices := workspaceSections(agent)
-	if len(files) > 0 {
-		sections = append(sections, "# Workspace files\n\nThe user keeps these in "+agent.Workspace+". Follow them.")
+	if len(w.sections) > 0 {
+		sections = append(sections, "# Workspace files\n\nThe user keeps these in "+w.dir+". Follow them.")
 	}
-	return strings.Join(append(sections, files...), "\n\n"), notices
+	return strings.Join(append(sections, w.sections...), "\n\n")
 }
 
-func workspaceSections(agent config.Agent) (sections, notices []string) {
+// ReadWorkspace reads an agent's instruction files. It fails for one that is not
+// UTF-8, since a model should neither get it garbled nor act without it.
+func ReadWorkspace(agent config.Agent) (*Workspace, error) {
+	w := &Workspace{dir: agent.Workspace}
 	names, err := workspaceFiles(agent.Workspace)
 	if err != nil {
-		return nil, []string{"the workspace files are left out of the system prompt: " + err.Error()}
+		w.Notices = []string{"the workspace files are left out of the system prompt: " + err.Error()}
+		return w, nil
 	}
 	room := agent.BootstrapTotalMaxChars
 	for _, name := range names {
 		text, err := textfile.Read(filepath.Join(agent.Workspace, name), maxFileBytes)
-		if err != nil {
-			notices = append(notices, fmt.Sprintf("%s is left out of the system prompt: %v", name, err))
+		if errors.Is(err, textfile.ErrNotUTF8) {
+			return nil, err
+		} else if err != nil {
+			w.Notices = append(w.Notices, fmt.Sprintf("%s is left out of the system prompt: %v", name, err))
 			continue
 		}
 		text = strings.TrimSpace(strings.ReplaceAll(text, "\r\n", "\n"))
@@ -60,13 +74,13 @@ func workspaceSections(agent config.Agent) (sections, notices []string) {
 		size := utf8.RuneCountInString(text)
 		if size > limit {
 			text = cutMiddle(text, limit)
-			notices = append(notices, fmt.Sprintf("%s is cut from %d to %d characters in the system prompt: shorten it or raise agents.defaults.%s",
+			w.Notices = append(w.Notices, fmt.Sprintf("%s is cut from %d to %d characters in the system prompt: shorten it or raise agents.defaults.%s",
 				name, size, limit, key))
 		}
 		room -= min(size, limit)
-		sections = append(sections, "## "+name+"\n\n"+text)
+		w.sections = append(w.sections, "## "+name+"\n\n"+text)
 	}
-	return sections, notices
+	return w, nil
 }
 
 // workspaceFiles returns the names that exist, in prompt order.

@@ -86,7 +86,8 @@ func (f *finder) enter(dir string) ([]fs.DirEntry, error) {
 	if f.seen == nil {
 		f.seen = map[folderID]bool{}
 	}
-	if f.seen[id] = true; len(f.seen) > maxFolders {
+	f.seen[id] = true
+	if len(f.seen) > maxFolders {
 		return nil, errors.New("the search for skills stops here, after 10,000 folders")
 	}
 	return os.ReadDir(dir)
@@ -95,7 +96,11 @@ func (f *finder) enter(dir string) ([]fs.DirEntry, error) {
 func (f *finder) load(dir, name string) {
 	path := filepath.Join(dir, name)
 	text, err := textfile.Read(path, maxFileBytes)
-	if err != nil {
+	if errors.Is(err, textfile.ErrNotUTF8) {
+		// Its front matter cannot be read, so it goes by its folder's name.
+		f.found = append(f.found, skill{frontMatter: frontMatter{name: filepath.Base(dir)}, dir: dir, notText: err})
+		return
+	} else if err != nil {
 		f.report(dir, err)
 		return
 	}

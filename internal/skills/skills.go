@@ -5,6 +5,7 @@ package skills
 import (
 	"cmp"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,6 +22,9 @@ const maxSkills = 150
 type Set struct {
 	// Problems name each skill or setting that was left out by a fault.
 	Problems []string
+	// Err is set if a skill that the agent selects is not UTF-8. No turn should
+	// run then, since it would run without that skill.
+	Err error
 	// Required names the variables that the skills require, met or not.
 	Required []string
 
@@ -34,6 +38,8 @@ type skill struct {
 	dir   string
 	text  string
 	entry config.SkillEntry
+	// notText is the error for a SKILL.md that is not UTF-8.
+	notText error
 }
 
 // Load finds the skills that the agent selects and whose requirements are met.
@@ -58,6 +64,8 @@ func Load(cfg *config.Config, agent config.Agent) *Set {
 		set.Required = append(set.Required, s.needs.Requires.Env...)
 		switch {
 		case s.entry.Disabled || s.hidden:
+		case s.notText != nil:
+			set.Err = errors.Join(set.Err, fmt.Errorf("%w, or set skills.entries[%q].enabled to false", s.notText, s.key()))
 		case s.entry.Unusable != nil:
 			set.report(s.dir, s.entry.Unusable)
 		case gate.admits(s):
@@ -85,7 +93,8 @@ func (s skill) key() string { return cmp.Or(s.needs.SkillKey, s.name) }
 func (s skill) body() string {
 	_, rest, _ := strings.Cut(strings.TrimSpace(s.text), "\n")
 	for line := range strings.Lines(rest) {
-		if rest = rest[len(line):]; isFence(line) {
+		rest = rest[len(line):]
+		if isFence(line) {
 			break
 		}
 	}

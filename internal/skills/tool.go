@@ -119,9 +119,5 @@ func readInside(dir, path string) (string, error) {
 		return "", err
 	}
 	defer file.Close()
-	text, err := textfile.ReadFrom(file, path, maxFileBytes)
-	if strings.Contains(text, "\x00") {
-		return "", fmt.Errorf("%q is not text", path)
-	}
-	return text, err
+	return textfile.ReadFrom(file, path, maxFileBytes)
 }

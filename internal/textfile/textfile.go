@@ -2,18 +2,26 @@
 package textfile
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"syscall"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
-// ErrTooLarge is wrapped by the error for text past its limit.
-var ErrTooLarge = errors.New("is too large")
+var (
+	// ErrTooLarge is wrapped by the error for text past its limit.
+	ErrTooLarge = errors.New("is too large")
+	// ErrNotUTF8 is wrapped by the error for binary data, and for text in
+	// another encoding that no byte order mark names.
+	ErrNotUTF8 = errors.New("is not UTF-8 text")
+)
 
 // Read returns the text of a regular file of at most limit bytes. Anything
 // else is refused, since a pipe or a device could block a turn for ever.
@@ -33,7 +41,8 @@ func Read(path string, limit int64) (string, error) {
 	return ReadFrom(file, path, limit)
 }
 
-// ReadFrom returns at most limit bytes as text. The name is for errors.
+// ReadFrom returns at most limit bytes as text: UTF-8, or the UTF-16 that a byte
+// order mark names. The name is for errors.
 func ReadFrom(r io.Reader, name string, limit int64) (string, error) {
 	data, err := io.ReadAll(io.LimitReader(r, limit+1))
 	if err != nil {
@@ -42,16 +51,47 @@ func ReadFrom(r io.Reader, name string, limit int64) (string, error) {
 	if int64(len(data)) > limit {
 		return "", fmt.Errorf("%s %w: the limit is %d bytes", name, ErrTooLarge, limit)
 	}
-	return Decode(data)
+	decoded, _, err := transform.Bytes(byMark(), data)
+	if err != nil {
+		return "", err
+	}
+	text := string(decoded)
+	if err := Check(name, text); err != nil {
+		return "", err
+	}
+	return text, nil
 }
 
-// NewReader is [Decode] for a stream.
-func NewReader(r io.Reader) io.Reader {
-	return transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
+// NewReader drops a stream's byte order mark, and converts the UTF-16 that it
+// may name. The caller passes what it reads to [Check].
+func NewReader(r io.Reader) io.Reader { return transform.NewReader(r, byMark()) }
+
+// byMark leaves the bytes of unmarked text as they are, so that [Check] sees them.
+func byMark() transform.Transformer { return unicode.BOMOverride(transform.Nop) }
+
+// Check returns an error that wraps [ErrNotUTF8] unless text is UTF-8. It never
+// quotes the text, which may be a secret.
+func Check(name, text string) error {
+	if IsText(text) {
+		return nil
+	}
+	if !strings.Contains(text, "\n") {
+		return fmt.Errorf("%s %w; convert it to UTF-8", name, ErrNotUTF8)
+	}
+	number := 1
+	for line := range strings.Lines(text) {
+		if !IsText(line) {
+			break
+		}
+		number++
+	}
+	return fmt.Errorf("%s %w at line %d; convert it to UTF-8", name, ErrNotUTF8, number)
 }
 
-// Decode returns UTF-8 text, or text in the encoding that its byte order mark names.
-func Decode(data []byte) (string, error) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
-	return string(text), err
-}
+// IsText reports whether text is valid UTF-8 without a NUL, which only binary
+// data and unmarked UTF-16 hold.
+func IsText(text string) bool { return utf8.ValidString(text) && !strings.Contains(text, "\x00") }
+
+// TrimBOM drops a UTF-8 byte order mark, for data that does not come through
+// [Read], [ReadFrom] or [NewReader].
+func TrimBOM(data []byte) []byte { return bytes.TrimPrefix(data, []byte("\uFEFF")) }
