@@ -49,7 +49,9 @@ func TestImportsPointOneWay(t *testing.T) {
 			var wrong bool
 			switch {
 			case !ours || within(dir, "cmd/", "internal/cmd/", "examples/", "conformance/", "e2e/"):
-			case dir == "plugin/":
+			case target == "internal/jsonbody/":
+				wrong = !within(dir, "plugin/", "internal/wire/")
+			case dir == "plugin/" || dir == "internal/jsonbody/":
 				wrong = true
 			case within(dir, "plugins/", "internal/wire/"):
 				wrong = !within(target, "plugin/", "internal/wire/") && dir != "plugins/"

@@ -1,11 +1,8 @@
 package plugin
 
 import (
-	"bytes"
 	"fmt"
-	"strings"
 	"testing"
-	"testing/iotest"
 )
 
 func TestClassifyTrustsTheStatusBeforeTheWords(t *testing.T) {
@@ -33,20 +30,5 @@ func TestMerge(t *testing.T) {
 	got := fmt.Sprint(c.Command, c.Args, c.ResumeArgs, c.Env, c.ClearEnv, *c.Serialize, c.Reliability.Watchdog.Fresh, base.Env)
 	if want := "a[] [r] map[A:1 B:2] [C D] false {0 0 1 2} map[A:1 B:1]"; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
-	}
-}
-
-func TestAJSONBodyIsTheSameTextAsEncodeJSON(t *testing.T) {
-	for _, size := range []int{0, 1, 24 << 10, 100_001} {
-		data := bytes.Repeat([]byte{0xfb, 7}, size)[:size]
-		value := map[string]any{"z": Base64{Text: `"url,`, Data: data}, "a": []any{strings.Repeat("é", 9000), &Base64{Data: data}}}
-		want, _ := EncodeJSON(value)
-		body, err := NewJSONBody(value)
-		if err != nil || body.Len() != len(want) {
-			t.Fatalf("%d bytes: length %d, want %d; %v", size, body.Len(), len(want), err)
-		}
-		if err := iotest.TestReader(body.Reader(), want); err != nil {
-			t.Errorf("%d bytes: %.200v", size, err)
-		}
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"example.com/pinch/internal/jsonbody"
 	"example.com/pinch/internal/wire/sse"
 	"example.com/pinch/plugin"
 )
@@ -105,7 +106,7 @@ func (c Call) request(ctx context.Context) (*http.Request, error) {
 	if err != nil {
 		return nil, err
 	}
-	body, err := plugin.NewJSONBody(c.Body)
+	body, err := jsonbody.New[plugin.Base64](c.Body)
 	if err != nil {
 		return nil, &plugin.Failure{Reason: plugin.Format, Message: "cannot encode the request: " + err.Error()}
 	}
