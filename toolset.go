@@ -44,7 +44,7 @@ func (r *run) toolset(c *candidate) toolset {
 		for _, name := range slices.Sorted(maps.Keys(r.engine.registry.tools)) {
 			tools = append(tools, r.engine.registry.tools[name])
 		}
-		if !r.skills.Empty() && (!c.isCLI() || !c.backend.cli.LoadsSkills) {
+		if !r.skills.Empty() {
 			tools = append(tools, r.skills.Tool())
 		}
 		r.acquireMCP()

@@ -42,7 +42,7 @@ func TestSkillsAsPeopleWriteThemReachTheModelOnce(t *testing.T) {
 		assertSeen(t, first, 1, "Brews tea", "Bakes scones", "Use when: jam is wanted", "Whips cream")
 		assertSeen(t, first, 0, "Never closes", "Needs a program", "Is overridden", "Warm the pot.")
 		assertSeen(t, last, 1, "Warm the pot.", filepath.Join(w.workspace, "skills/plain/pots.md"), "Heat the oven.", "Boil the fruit.", "Chill the bowl.")
-		if _, catalog := first.FindTool("skill_read"); catalog == (user.name == "claude") || len(first.Body) > 8000 {
+		if _, offered := first.FindTool("skill_read"); !offered || len(first.Body) > 8000 {
 			t.Errorf("%d bytes, with the tools %q", len(first.Body), first.ToolNames())
 		}
 		w.assertNothingLeft()
