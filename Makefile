@@ -12,9 +12,12 @@ FUZZTIME ?= 10000x
 isolate = '$(CURDIR)/scripts/isolate'
 # Tests named *AsRoot* have a pass of their own, unless RUN names others.
 root_run = $(if $(filter .,$(RUN)),AsRoot,$(if $(findstring AsRoot,$(RUN)),$(RUN)))
+# The old releases are large, so they are installed only for tests named *Release*.
+with_releases = $(if $(filter .,$(RUN))$(findstring Release,$(RUN)),releases)
 e2e = go test -tags e2e -count=1 -timeout=60m $(TESTFLAGS)
+npm_install = npm ls >/dev/null 2>&1 || npm ci --no-audit --no-fund
 
-.PHONY: build dist installs test lint e2e bench chaos fuzz programs
+.PHONY: build dist installs test lint e2e bench chaos fuzz programs releases
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/pinch ./cmd/pinch
@@ -31,7 +34,7 @@ lint: programs
 	e2e/node_modules/.bin/oxlint --deny-warnings -D correctness -D suspicious e2e/clients gateway
 	go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0 run ./...
 
-e2e: build programs installs
+e2e: build programs installs $(with_releases)
 	CGO_ENABLED=0 go build -trimpath -o bin/custom-backend ./examples/custom-backend
 	$(e2e) -exec "$(isolate)" -run '$(RUN)' -skip AsRoot ./e2e ./internal/json5
 	$(if $(root_run),$(e2e) -exec "$(isolate) --root" -run '$(root_run)' ./e2e)
@@ -55,7 +58,11 @@ fuzz:
 
 # The pinned CLIs. A link to another checkout's copy is that checkout's to refresh.
 programs:
-	@cd e2e && { test -L node_modules || npm ls >/dev/null 2>&1 || npm ci --no-audit --no-fund; }
+	@cd e2e && { test -L node_modules || $(npm_install); }
+
+# One release on each side of the oldest that each bundled backend accepts.
+releases:
+	@cd e2e/releases && { $(npm_install); }
 
 # What the tests of installing run: each needs Go, which isolation leaves out.
 installs:

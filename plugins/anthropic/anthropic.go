@@ -13,6 +13,9 @@ const (
 	dialectName  = "claude-stream-json"
 	protocolName = "claude-stdio"
 	mcpModeName  = "claude-config-file"
+	// oldestVersion is the first release that honours client_composed. Older ones
+	// read the files and run the commands that a prompt names.
+	oldestVersion = "2.1.248"
 )
 
 // Plugin registers the backend claude-cli and the provider anthropic.
@@ -28,6 +31,7 @@ func Plugin(r plugin.Registry) {
 	r.RegisterCLIBackend(plugin.CLIBackend{
 		ID: "claude-cli", Provider: "anthropic", Defaults: defaults(),
 		Preference: 1, InstallHint: "install Claude Code with `npm install -g @anthropic-ai/claude-code`",
+		OldestVersion:   oldestVersion,
 		NormalizeConfig: normalize, MapThinking: mapThinking, Prepare: prepare,
 		EnforcesPolicy: true, LoadsSkills: true, ContextWindow: contextWindow,
 		// Claude shows the model only the first 2 KB of a result past 50,000

@@ -57,6 +57,8 @@ func prepare(launch *plugin.Launch) error {
 	// A background task would answer after its turn, to nobody.
 	launch.Env["CLAUDE_CODE_DISABLE_BACKGROUND_TASKS"] = "1"
 	launch.Env["CLAUDE_CODE_STARTUP_FAILURE_RESULTS"] = "1"
+	// Older releases make a model call of their own to give each session a title.
+	launch.Env["CLAUDE_CODE_DISABLE_TERMINAL_TITLE"] = "1"
 	// Claude keeps a copy of each image there, and removes none.
 	if launch.Env["CLAUDE_CODE_TMPDIR"] == "" {
 		launch.Env["CLAUDE_CODE_TMPDIR"] = launch.TempDir
