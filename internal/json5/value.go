@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"example.com/pinch/internal/textfile"
 )
 
 // A Kind is the type of a [Value].
@@ -89,7 +91,7 @@ type Position struct {
 }
 
 func (f *File) position(offset int) Position {
-	before := strings.TrimPrefix(f.Text[:offset], "\uFEFF")
+	before := textfile.TrimBOM(f.Text[:offset])
 	line := 1 + strings.Count(before, "\n") + strings.Count(before, "\r") - strings.Count(before, "\r\n")
 	column := 1 + utf8.RuneCountInString(before[strings.LastIndexAny(before, "\r\n")+1:])
 	return Position{f.Name, line, column}

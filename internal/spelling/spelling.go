@@ -1,7 +1,11 @@
 // Package spelling guesses what a mistyped name was meant to be.
 package spelling
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/hbollon/go-edlib"
+)
 
 // Nearest returns the choice that a word is a likely slip for, or "". Letter
 // case and separators do not count, and a long choice allows two slips.
@@ -16,7 +20,9 @@ func Nearest(word string, choices []string) string {
 		if len(typed) > len(meant)+allowed {
 			continue
 		}
-		if slips := editDistance(typed, meant); slips <= allowed && slips < fewest {
+		// This distance counts a swap of neighbours as one slip.
+		slips := edlib.OSADamerauLevenshteinDistance(string(typed), string(meant))
+		if slips <= allowed && slips < fewest {
 			best, fewest = choice, slips
 		}
 	}
@@ -38,26 +44,4 @@ func fold(word string) (letters []rune) {
 		}
 	}
 	return letters
-}
-
-// editDistance counts insertions, deletions, changes and swaps of neighbours.
-func editDistance(a, b []rune) int {
-	older, previous, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := 1; i <= len(a); i++ {
-		older, previous, row = previous, row, older
-		row[0] = i
-		for j := 1; j <= len(b); j++ {
-			row[j] = 1 + min(previous[j], row[j-1], previous[j-1])
-			if a[i-1] == b[j-1] {
-				row[j] = min(row[j], previous[j-1])
-			}
-			if i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1] {
-				row[j] = min(row[j], older[j-2]+1)
-			}
-		}
-	}
-	return row[len(b)]
 }

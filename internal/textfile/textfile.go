@@ -2,7 +2,6 @@
 package textfile
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -94,4 +93,10 @@ func IsText(text string) bool { return utf8.ValidString(text) && !strings.Contai
 
 // TrimBOM drops a UTF-8 byte order mark, for data that does not come through
 // [Read], [ReadFrom] or [NewReader].
-func TrimBOM(data []byte) []byte { return bytes.TrimPrefix(data, []byte("\uFEFF")) }
+func TrimBOM[Text string | []byte](text Text) Text {
+	const mark = "\uFEFF"
+	if len(text) >= len(mark) && string(text[:len(mark)]) == mark {
+		return text[len(mark):]
+	}
+	return text
+}
