@@ -21,6 +21,9 @@ type Registry interface {
 	RegisterCLIBackend(CLIBackend)
 	// RegisterDialect adds a value for the jsonlDialect key.
 	RegisterDialect(name string, dialect Dialect)
+	// RegisterOutputConvention adds fields that are looked for in the JSON of
+	// every backend that has no dialect.
+	RegisterOutputConvention(OutputConvention)
 	// RegisterLiveProtocol adds a value for the liveSession key.
 	RegisterLiveProtocol(name string, protocol LiveProtocol)
 	// RegisterMCPMode adds a value for the bundleMcpMode key. The function

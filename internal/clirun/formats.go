@@ -10,15 +10,21 @@ import (
 // Formats holds what plugins have registered for backends to name. It is the
 // part of a [plugin.Registry] that is about talking to a CLI.
 type Formats struct {
-	dialects  map[string]plugin.Dialect
-	protocols map[string]plugin.LiveProtocol
-	mcpModes  map[string]func(*plugin.Launch) error
-	clashes   []error
+	dialects    map[string]plugin.Dialect
+	protocols   map[string]plugin.LiveProtocol
+	mcpModes    map[string]func(*plugin.Launch) error
+	conventions []plugin.OutputConvention
+	clashes     []error
 }
 
 // RegisterDialect implements [plugin.Registry].
 func (f *Formats) RegisterDialect(name string, dialect plugin.Dialect) {
 	addFormat(f, &f.dialects, "dialect", name, dialect)
+}
+
+// RegisterOutputConvention implements [plugin.Registry].
+func (f *Formats) RegisterOutputConvention(convention plugin.OutputConvention) {
+	f.conventions = append(f.conventions, convention)
 }
 
 // RegisterLiveProtocol implements [plugin.Registry].

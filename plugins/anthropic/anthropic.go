@@ -20,6 +20,7 @@ const (
 
 // Plugin registers the backend claude-cli and the provider anthropic.
 func Plugin(r plugin.Registry) {
+	r.RegisterOutputConvention(outputConvention())
 	r.RegisterAPI(wire.API, wire.Stream)
 	r.RegisterProvider(plugin.Provider{
 		ID: "anthropic", API: wire.API, BaseURL: "https://api.anthropic.com",

@@ -22,6 +22,7 @@ const (
 // Plugin registers the API, the provider, the backend, its dialect and its MCP
 // mode. The backend needs the acp plugin too.
 func Plugin(registry plugin.Registry) {
+	registry.RegisterOutputConvention(outputConvention())
 	registry.RegisterAPI(gemini.Name, gemini.Stream)
 	registry.RegisterProvider(plugin.Provider{
 		ID: "google", API: gemini.Name, BaseURL: "https://generativelanguage.googleapis.com/v1beta",

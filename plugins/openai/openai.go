@@ -14,6 +14,7 @@ import (
 // Plugin registers the APIs openai-completions, openai-responses and ollama,
 // the provider openai, and the backend codex-cli.
 func Plugin(registry plugin.Registry) {
+	registry.RegisterOutputConvention(outputConvention())
 	registry.RegisterAPI(openaichat.API, openaichat.Stream)
 	registry.RegisterAPI(openairesponses.API, openairesponses.Stream)
 	registry.RegisterAPI("ollama", openaichat.StreamOllama)
