@@ -32,8 +32,10 @@ type attempt struct {
 	cancel context.CancelCauseFunc
 	tools  toolset
 	// env is the CLI's, in which the policy looks programs up.
-	env     plugin.Env
-	secrets []string
+	env      plugin.Env
+	secrets  []string
+	dir      string
+	recorded string
 
 	context Context
 	// caveats are notices about the history. They wait for the model to begin,
@@ -210,6 +212,8 @@ func (a *attempt) Emit(event plugin.Event) {
 			a.result.Ignored = event.Settings
 			r.emit(Event{Kind: SettingsIgnored, Model: model, Ignored: event.Settings})
 		}
+	case plugin.SessionOpened:
+		a.recordCLISession(event.Text)
 	case plugin.Noticed:
 		r.notify(a.candidate.redact(event.Text, a.secrets...))
 	}

@@ -11,6 +11,7 @@ import (
 
 	"example.com/pinch/internal/clirun"
 	"example.com/pinch/internal/history"
+	"example.com/pinch/internal/store"
 	"example.com/pinch/plugin"
 )
 
@@ -52,7 +53,7 @@ func (a *attempt) askCLI() (reply plugin.Reply, err error) {
 	w, _ := r.engine.live.Take(key)
 	// Another process may have moved the session on, or a setting has changed.
 	current := w != nil && w.recipeKey == recipe.key && w.binding == conv.session.Bindings[a.candidate.provider]
-	t, err := a.decide(recipe, current && w.parked != nil && w.parked.answeredBy(conv.input))
+	t, err := a.decide(recipe, current, current && w.parked != nil && w.parked.answeredBy(conv.input))
 	if w != nil && (err != nil || !current || !t.plan.Resume) {
 		w.Close()
 		w = nil
@@ -70,6 +71,17 @@ func (a *attempt) askCLI() (reply plugin.Reply, err error) {
 		}
 	}
 	a.secrets = append(a.secrets, w.token())
+	a.dir = recipe.launch.Dir
+	if !t.plan.Resume {
+		a.recordCLISession(w.launchID)
+	}
+	if w.label == "" {
+		w.label = cmp.Or(conv.parent, conv.session.ID)
+		_ = w.process.Label(w.label)
+	}
+	if w.parked == nil {
+		w.prompted = time.Now()
+	}
 	a.answer.Hold = a.answer.Hold || r.turn.NoReset && w.process.Buffered()
 
 	reply, err = w.converse(a, t, clirun.Deadlines{
@@ -77,6 +89,7 @@ func (a *attempt) askCLI() (reply plugin.Reply, err error) {
 		FirstByte: a.firstByte(false),
 		Resume:    t.plan.Resume,
 	})
+	a.recordCLISession(reply.SessionID)
 	if err != nil {
 		a.discard(key, w, recipe, err)
 		return reply, a.withVersion(recipe, err)
@@ -118,9 +131,9 @@ func (a *attempt) queue() (leave func(), err error) {
 }
 
 // decide works out what the CLI already holds, and writes the prompt.
-func (a *attempt) decide(recipe *recipe, canFinishCall bool) (t cliTurn, err error) {
+func (a *attempt) decide(recipe *recipe, live, canFinishCall bool) (t cliTurn, err error) {
 	r, c, conv := a.run, a.candidate, a.run.conversation
-	t = cliTurn{recipe: recipe, situation: r.situation(c, recipe, a.lost)}
+	t = cliTurn{recipe: recipe, situation: r.situation(c, recipe, a.lost, live)}
 	t.situation.CanFinishCall = canFinishCall
 	t.plan = history.Decide(t.situation)
 	budget := history.Cap(c.window)
@@ -135,13 +148,13 @@ func (a *attempt) decide(recipe *recipe, canFinishCall bool) (t cliTurn, err err
 	if conv.resent && t.plan.Known != "" && !repeated && !excerpt.KnownPrompt {
 		// The CLI holds a failed prompt that this history does not.
 		a.lost = "history-edited"
-		return a.decide(recipe, false)
+		return a.decide(recipe, live, false)
 	}
 
 	if conv.resent && excerpt.KnownPrompt && conv.session.Last <= t.plan.After {
 		// The client has an answer that was never stored, and may be this CLI's own.
 		a.lost = "unstored-turn"
-		return a.decide(recipe, false)
+		return a.decide(recipe, live, false)
 	}
 
 	how := travelled(t.plan, excerpt)
@@ -177,7 +190,7 @@ func travelled(plan history.Plan, excerpt history.Excerpt) string {
 }
 
 // situation gathers what [history.Decide] needs, looking at the CLI's own files.
-func (r *run) situation(c *candidate, recipe *recipe, lost string) history.Situation {
+func (r *run) situation(c *candidate, recipe *recipe, lost string, live bool) history.Situation {
 	cli, conv := c.backend.cli, r.conversation
 	s := history.Situation{
 		Binding: conv.session.Bindings[c.provider], Now: recipe.fingerprint, Record: conv.record, Lost: lost,
@@ -191,6 +204,9 @@ func (r *run) situation(c *candidate, recipe *recipe, lost string) history.Situa
 		return s
 	}
 	ref := recipe.sessionRef(s.Binding.SessionID)
+	if !live && s.Binding.AnsweredMs != 0 {
+		ref.Answered = time.UnixMilli(s.Binding.AnsweredMs)
+	}
 	if lost == "" && cli.Sessions.Check(ref) != nil {
 		s.Lost = "transcript-missing"
 	}
@@ -270,7 +286,7 @@ func (a *attempt) noteSent(t cliTurn) error {
 		return nil
 	}
 	conv.bind(a.candidate.provider, binding)
-	return conv.save()
+	return conv.db.Note(store.Change{Replaces: conv.replaces, Session: conv.session})
 }
 
 func (a *attempt) startWorker(t cliTurn) (*worker, error) {
@@ -310,7 +326,7 @@ func (a *attempt) withVersion(recipe *recipe, err error) error {
 	ctx, cancel := context.WithTimeout(a.run.ctx, versionTimeout)
 	defer cancel()
 	named := *failure
-	if version, _ := a.run.engine.version(ctx, recipe.backend, recipe.program, recipe.launch.Env); version != "" {
+	if version, _ := a.run.engine.program(recipe.backend, recipe.program, recipe.launch.Env).Version(ctx); version != "" {
 		named.Message = "version " + version + " " + named.Message
 	}
 	named.Hint = cmp.Or(named.Hint, "update "+recipe.program+", or take a flag that it does not know out of "+recipe.backend.Key("args"))
@@ -330,7 +346,7 @@ func (a *attempt) adopt(key string, w *worker, t cliTurn, sessionID string) {
 	}
 	a.bind = func(last int) history.Binding {
 		w.binding = t.plan.Bound(t.situation, sessionID, last)
-		w.binding.OpenCall = w.parked != nil
+		w.binding.OpenCall, w.binding.AnsweredMs = w.parked != nil, w.prompted.UnixMilli()
 		w.binding.Partial = a.context.Truncated || a.context.Withheld || t.plan.Resume && t.situation.Binding.Partial
 		return w.binding
 	}

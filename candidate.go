@@ -63,7 +63,7 @@ func (c *candidate) ownsCompaction() bool {
 }
 
 // candidates expands refs by auth profile.
-func (s *setup) candidates(ctx context.Context, db *store.Store, agent config.Agent, refs []ref, chosenProfile string) ([]*candidate, error) {
+func (s *setup) candidates(ctx context.Context, in inquirer, agent config.Agent, refs []ref, chosenProfile string) ([]*candidate, error) {
 	var all []*candidate
 	for _, r := range refs {
 		base := candidate{ref: r, named: r, backend: s.serving(agent, r), entry: entry(agent, r)}
@@ -71,7 +71,7 @@ func (s *setup) candidates(ctx context.Context, db *store.Store, agent config.Ag
 		for _, profile := range s.profiles(base.backend, chosenProfile) {
 			c := base
 			c.profile, c.alone = profile, len(refs) == 1
-			c.access = sync.OnceValue(func() *access { return s.reach(ctx, db, &c) })
+			c.access = sync.OnceValue(func() *access { return s.reach(ctx, in, &c) })
 			all = append(all, &c)
 		}
 	}
@@ -88,7 +88,7 @@ func (c *candidate) measure(s *setup, agent config.Agent) {
 	if c.backend == nil {
 		return
 	}
-	settings, model := s.backends[c.provider].settings, c.model
+	settings, model := cmp.Or(s.backends[c.provider], c.backend).settings, c.model
 	c.provider = c.backend.id
 	if c.isCLI() {
 		model = c.backend.cli.Model(model)
@@ -130,7 +130,7 @@ func (s *setup) profiles(b *backend, chosen string) []string {
 	return ids
 }
 
-func (s *setup) reach(ctx context.Context, db *store.Store, c *candidate) *access {
+func (s *setup) reach(ctx context.Context, in inquirer, c *candidate) *access {
 	a := &access{configSecrets: s.secrets}
 	profile := s.cfg.Auth.Profiles[c.profile]
 	var err error
@@ -140,7 +140,7 @@ func (s *setup) reach(ctx context.Context, db *store.Store, c *candidate) *acces
 	case c.backend.unusable != nil || profile.Unusable != nil:
 		err = cmp.Or(c.backend.unusable, profile.Unusable)
 	case c.isCLI():
-		err = a.reachCLI(ctx, s.cfg, c, profile)
+		err = a.reachCLI(ctx, in, s.cfg, c, profile)
 	default:
 		err = a.reachAPI(ctx, s.cfg, c, profile)
 	}
@@ -149,12 +149,12 @@ func (s *setup) reach(ctx context.Context, db *store.Store, c *candidate) *acces
 	}
 	if err == nil {
 		// Without its cooldown a candidate is merely tried.
-		a.cooldown, _ = db.Cooldown(a.credential, c.model)
+		a.cooldown, _ = in.db.Cooldown(a.credential, c.model)
 	}
 	return a
 }
 
-func (a *access) reachCLI(ctx context.Context, cfg *config.Config, c *candidate, profile config.Profile) error {
+func (a *access) reachCLI(ctx context.Context, in inquirer, cfg *config.Config, c *candidate, profile config.Profile) error {
 	b := c.backend
 	program, info, err := proc.Find(b.cli.Config.Command, cfg.Env["PATH"])
 	if err != nil {
@@ -184,10 +184,12 @@ func (a *access) reachCLI(ctx context.Context, cfg *config.Config, c *candidate,
 		}
 	}
 	a.identity = history.Fingerprint{Profile: c.profile, Keys: history.Hash(keys...)}
-	if b.cli.Login != nil {
-		if account := b.cli.Login.Account(a.env); account != "" {
-			a.identity.Account = history.Hash(account)
-		}
+	installed := in.engine.program(b.cli, program, a.env)
+	if err := in.checkVersion(ctx, installed, info); err != nil {
+		return err
+	}
+	if a.identity.Account, err = in.account(ctx, installed, c.profile); err != nil {
+		return err
 	}
 	settings, _ := plugin.EncodeJSON(b.cli.Config)
 	a.credential = history.Hash(b.id, c.profile, a.identity.Keys, a.identity.Account, program, info.ModTime().String(), string(settings))

@@ -28,7 +28,6 @@ func (r *run) commit(won *attempt) error {
 		// The transcript must match what the client will send back.
 		answer = []plugin.Message{assistantMessage(nil, won.result.Text, won.result.ToolCalls)}
 		c.session.Head = history.Chain(history.Chain(c.head, c.input), answer[0])
-		r.pruneDaily()
 	} else {
 		answer[0].Parts = insertToolRuns(answer[0].Parts, r.toolRuns)
 	}
@@ -107,7 +106,13 @@ func appendMessage(session *store.Session, message plugin.Message, model string)
 }
 
 func (r *run) ledgerRow(model string) store.Turn {
-	attempts, _ := plugin.EncodeJSON(r.attempts)
+	kept := slices.Clone(r.attempts)
+	for i, a := range kept {
+		if a.Outcome == Skipped && !a.CoolsUntil.IsZero() {
+			kept[i].Error = "cooling down"
+		}
+	}
+	attempts, _ := plugin.EncodeJSON(kept)
 	return store.Turn{
 		At: r.start, Agent: r.agent.ID, Channel: r.turn.Channel, Model: model,
 		DurationMs: time.Since(r.start).Milliseconds(), Attempts: attempts,
@@ -115,21 +120,12 @@ func (r *run) ledgerRow(model string) store.Turn {
 }
 
 func (r *run) count(row store.Turn) {
+	kept := slices.Clone(r.attempts)
+	for i := range kept {
+		kept[i].Error = ""
+	}
+	row.Attempts, _ = plugin.EncodeJSON(kept)
 	if err := r.db.Count(row); err != nil {
 		r.engine.log.Error("cannot write the usage ledger", "error", err)
 	}
-}
-
-// pruneDaily drops idle resent conversations, off the turn's path.
-func (r *run) pruneDaily() {
-	e, now := r.engine, time.Now()
-	last := e.pruned.Load()
-	if now.Unix()-last < 24*60*60 || !e.pruned.CompareAndSwap(last, now.Unix()) {
-		return
-	}
-	e.inFlight.Go(func() {
-		if err := r.db.Prune(now.Add(-resentLife)); err != nil {
-			e.log.Error("cannot drop old conversations", "error", err)
-		}
-	})
 }

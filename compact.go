@@ -171,7 +171,7 @@ func (r *run) summaryWriters(target *candidate) (writers []*candidate, err error
 	writers = r.candidates[slices.Index(r.candidates, target):]
 	if name := r.agent.Compaction.Model; name != "" {
 		chosen, _ := r.setup.resolve(r.agent, name)
-		if writers, err = r.setup.candidates(r.ctx, r.db, r.agent, []ref{chosen}, ""); err != nil {
+		if writers, err = r.setup.candidates(r.ctx, r.inquirer(), r.agent, []ref{chosen}, ""); err != nil {
 			return nil, err
 		}
 	}
@@ -203,7 +203,7 @@ func (r *run) askAside(candidates []*candidate, question string) (string, error)
 	}
 	defer end()
 	aside.conversation, aside.candidates = aside.newConversation(), candidates
-	aside.conversation.ephemeral = true
+	aside.conversation.ephemeral, aside.conversation.parent = true, r.conversation.session.ID
 	result, err := aside.answer()
 	if err != nil {
 		return "", err
@@ -225,7 +225,7 @@ func (r *run) compactNatively(c *candidate) (asked bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	situation := r.situation(c, recipe, "")
+	situation := r.situation(c, recipe, "", false)
 	if !history.Decide(situation).Resume {
 		return false, nil
 	}

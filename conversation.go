@@ -42,12 +42,14 @@ type conversation struct {
 	head string
 	// ephemeral is pinch's own question to a model, of which nothing is kept.
 	ephemeral bool
-	leave     func()
+	// parent is the id of the session that an ephemeral conversation is about.
+	parent string
+	leave  func()
 }
 
 func newSession(agent string, turn Turn) *store.Session {
 	now := time.Now()
-	return &store.Session{ID: uuid.NewString(), Agent: agent, Account: turn.Account, Channel: turn.Channel, Key: turn.SessionKey, Created: now, Updated: now}
+	return &store.Session{ID: uuid.NewString(), Agent: agent, Account: turn.Account, Channel: turn.Channel, Key: turn.SessionKey, Created: now, Updated: now, State: store.State{User: turn.User}}
 }
 
 func laneOf(session *store.Session) string {
@@ -62,8 +64,16 @@ func (r *run) newConversation() *conversation {
 	return &conversation{
 		engine: r.engine, db: r.db, session: newSession(r.agent.ID, r.turn),
 		input: r.turn.Messages[last], earlier: r.turn.Messages[:last], record: history.RecordOf("", r.turn.Messages[:last]),
-		resent: r.turn.SessionKey == "", scope: history.Hash(r.agent.ID, r.turn.Account, strconv.FormatBool(r.turn.Plain)),
+		resent: r.turn.SessionKey == "", scope: scopeOf(r.agent.ID, r.turn),
 	}
+}
+
+func scopeOf(agent string, turn Turn) string {
+	values := []string{agent, turn.Account, strconv.FormatBool(turn.Plain)}
+	if turn.User != "" {
+		values = append(values, turn.User)
+	}
+	return history.Hash(values...)
 }
 
 // openConversation waits for a named session's lane, and loads it.
@@ -98,8 +108,14 @@ func (r *run) loadSession() error {
 	if stored.Last > 0 && expired(r.setup.cfg.Session, r.turn.Channel, stored.Updated, r.start) {
 		r.notify("the session was reset by session.reset; its transcript is kept")
 		c.renew(r.turn)
+		// Nobody asked for this reset, so a conversation that was pinned to a local model stays there.
+		c.session.Model, c.session.Thinking = stored.Model, stored.Thinking
 		return nil
 	}
+	if stored.Last == 0 {
+		stored.User = r.turn.User
+	}
+	stored.Shared = stored.Shared || stored.User != r.turn.User
 	c.bindingsBefore = maps.Clone(stored.Bindings)
 	// A client goes on resending the turns from before a reset.
 	if stored.Last > 0 || stored.AfterReset {
@@ -167,7 +183,7 @@ func (c *conversation) attach() (err error) {
 }
 
 func (c *conversation) claim(head string) error {
-	matches, err := c.db.ByHead(head)
+	matches, err := c.db.ByHead(head, time.Now().Add(-resentLife))
 	for _, match := range matches {
 		leave, err := c.engine.lanes.TryEnter(laneOf(&match))
 		if err != nil {

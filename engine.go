@@ -59,9 +59,10 @@ type Engine struct {
 	spares     pool.Pool[*worker]
 	slots      slots
 	// answering holds, as keys, the workers that are in an attempt.
-	answering sync.Map
-	// pruned is when old conversations were last dropped, in Unix seconds.
-	pruned atomic.Int64
+	answering    sync.Map
+	asking       sync.Mutex
+	sweeping     sync.Mutex
+	stopSweeping func()
 
 	mu       sync.Mutex
 	store    *store.Store
@@ -138,6 +139,9 @@ func (e *Engine) storeOpener() func() (*store.Store, error) {
 		e.lanes.Sweep()
 		db, err := store.Open(filepath.Join(e.stateDir, "pinch.db"))
 		e.store = db
+		if err == nil {
+			e.stopSweeping = e.keepSweeping(db)
+		}
 		return db, err
 	}
 }
@@ -205,6 +209,9 @@ func (e *Engine) Close() error {
 		return nil
 	}
 	e.inFlight.Wait()
+	if e.stopSweeping != nil {
+		e.stopSweeping()
+	}
 
 	var closing sync.WaitGroup
 	closing.Go(e.live.Close)

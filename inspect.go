@@ -5,7 +5,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 
 	"example.com/pinch/internal/clirun"
 	"example.com/pinch/plugin"
@@ -58,7 +57,7 @@ func (e *Engine) Backends(ctx context.Context) ([]BackendInfo, error) {
 	for _, id := range slices.Sorted(maps.Keys(s.backends)) {
 		b := s.backends[id]
 		c := &candidate{ref: ref{id, "any"}, backend: b, profile: s.profiles(b, "")[0]}
-		reached := s.reach(ctx, db, c)
+		reached := s.reach(ctx, inquirer{engine: e, db: db, anyVersion: true}, c)
 		c.access = func() *access { return reached }
 		info := BackendInfo{ID: id, Kind: "api", Ready: reached.failure == nil, KeyVariables: b.keyVariables, secrets: reached.secrets}
 		info.DefaultModel = e.registry.providers[id].SuggestedModel
@@ -82,6 +81,8 @@ func (e *Engine) Backends(ctx context.Context) ([]BackendInfo, error) {
 // CLIStatus is what a CLI says of itself.
 type CLIStatus struct {
 	Version string `json:"version,omitzero"`
+	// Outdated says that the release is too old to be sent a prompt.
+	Outdated bool `json:"outdated,omitzero"`
 	// Login is nil if the backend has no way to ask.
 	Login *plugin.LoginStatus `json:"login,omitzero"`
 }
@@ -95,36 +96,29 @@ func (e *Engine) AskCLI(ctx context.Context, info BackendInfo) (status CLIStatus
 	if b == nil || b.cli == nil || !info.Ready || b.cli.Login == nil {
 		return status, nil
 	}
-	_, done, err := e.use()
+	db, done, err := e.use()
 	if err != nil {
 		return status, err
 	}
 	defer done()
 	defer func() {
-		if err != nil && ctx.Err() == nil {
+		if err != nil && ctx.Err() == nil && !status.Outdated {
 			err = errors.New(redact(err.Error(), s.secrets(), info.secrets))
 		}
 	}()
-	run := clirun.Program{Supervisor: e.supervisor, Backend: b.cli, Path: info.Program, Env: info.Env}.Run
-	if status.Version, err = e.version(ctx, b.cli, info.Program, info.Env); err != nil {
+	program := e.program(b.cli, info.Program, info.Env)
+	if status.Version, err = (inquirer{engine: e, db: db}).askVersion(ctx, program); err != nil {
 		return status, err
 	}
-	login, err := b.cli.Login.Status(ctx, info.Env, run)
+	if failure := program.TooOld(status.Version); failure != nil {
+		status.Outdated = true
+		return status, failure
+	}
+	login, err := b.cli.Login.Status(ctx, info.Env, program.Run)
 	if err == nil {
 		status.Login = &login
 	}
 	return status, err
-}
-
-func (e *Engine) version(ctx context.Context, cli *clirun.Backend, program string, env plugin.Env) (string, error) {
-	stdout, exit, err := clirun.Program{Supervisor: e.supervisor, Backend: cli, Path: program, Env: env}.Run(ctx, "--version")
-	if err != nil {
-		return "", err
-	} else if exit.Code != 0 {
-		return "", exit.Failure()
-	}
-	version, _, _ := strings.Cut(strings.TrimSpace(stdout), "\n")
-	return version, nil
 }
 
 // ToolsInfo is what an agent's turns are offered and allowed.

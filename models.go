@@ -54,7 +54,7 @@ func (e *Engine) Models(ctx context.Context, agent string) ([]ModelInfo, error) 
 	}
 	var models []ModelInfo
 	for i, r := range refs {
-		candidates, err := s.candidates(ctx, db, found, []ref{r}, "")
+		candidates, err := s.candidates(ctx, inquirer{engine: e, db: db}, found, []ref{r}, "")
 		if err != nil {
 			return nil, err
 		}

@@ -39,6 +39,7 @@ func (e *Engine) Plan(ctx context.Context, turn Turn) (*Plan, error) {
 		return nil, err
 	}
 	defer end()
+	r.dry = true
 	plan := &Plan{Agent: r.agent.ID, SessionKey: r.turn.SessionKey, Workspace: r.agent.Workspace}
 	if command := r.parseCommand(); command != nil {
 		plan.Command = command.name
@@ -82,7 +83,7 @@ func (a *attempt) preview(step *PlanStep) error {
 	if err != nil {
 		return err
 	}
-	t, err := a.decide(recipe, false)
+	t, err := a.decide(recipe, false, false)
 	if err != nil {
 		return err
 	}

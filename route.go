@@ -71,7 +71,7 @@ func (s *setup) spell(agent config.Agent, name string) ref {
 
 func (s *setup) resolve(agent config.Agent, name string) (ref, error) {
 	r := s.spell(agent, name)
-	if s.backends[r.provider] == nil {
+	if s.serving(agent, r) == nil {
 		matches := s.refsOfModel(agent, name)
 		switch len(matches) {
 		case 0:
@@ -83,7 +83,7 @@ func (s *setup) resolve(agent config.Agent, name string) (ref, error) {
 		}
 	}
 	switch {
-	case r.model == "" && s.backends[r.provider].cli == nil:
+	case r.model == "" && s.serving(agent, r).cli == nil:
 		return r, notFound("%s needs a model; write %[1]s/<model>", r.provider)
 	case strings.HasPrefix(r.model, "-") || len(r.model) > 256 || strings.ContainsFunc(r.model, unicode.IsControl):
 		return r, invalid("%.80q is not a model name", r.model)

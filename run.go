@@ -11,6 +11,7 @@ import (
 
 	"example.com/pinch/config"
 	"example.com/pinch/internal/mcpclient"
+	"example.com/pinch/internal/panics"
 	"example.com/pinch/internal/policy"
 	"example.com/pinch/internal/prompt"
 	"example.com/pinch/internal/skills"
@@ -25,6 +26,7 @@ type run struct {
 	db     *store.Store
 	turn   Turn
 	agent  config.Agent
+	dry    bool
 	start  time.Time
 	ctx    context.Context
 	cancel context.CancelCauseFunc
@@ -61,7 +63,8 @@ type run struct {
 // Run answers a turn and stores it. The error is a [*RequestError], a
 // [*ChainError], a [*config.Error], one of this package's sentinels, the
 // context's, or the store's. Only with [ErrNotStored] is there a result too.
-func (e *Engine) Run(ctx context.Context, turn Turn) (*Result, error) {
+func (e *Engine) Run(ctx context.Context, turn Turn) (_ *Result, err error) {
+	defer panics.Recover(&err)
 	r, end, err := e.begin(ctx, turn)
 	if err != nil {
 		return nil, err
@@ -141,7 +144,7 @@ func (r *run) route() error {
 	} else if err != nil {
 		return err
 	}
-	if r.candidates, err = r.setup.candidates(r.ctx, r.db, r.agent, refs, r.turn.AuthProfile); err != nil {
+	if r.candidates, err = r.setup.candidates(r.ctx, r.inquirer(), r.agent, refs, r.turn.AuthProfile); err != nil {
 		return err
 	}
 	r.notify(notice)

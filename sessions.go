@@ -3,6 +3,7 @@ package pinch
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -63,6 +64,7 @@ func (e *Engine) Sessions(filter SessionFilter) ([]SessionInfo, error) {
 		return nil, err
 	}
 	defer done()
+	e.sweep(context.Background(), db)
 	sessions, err := db.List(store.Filter{Agent: filter.Agent, Ended: filter.Ended, Limit: filter.Limit})
 	infos := make([]SessionInfo, len(sessions))
 	for i := range sessions {
@@ -128,6 +130,7 @@ func (e *Engine) Transcript(agent, name string, last int) (*Transcript, error) {
 		return nil, err
 	}
 	defer done()
+	e.sweep(context.Background(), db)
 	session, err := e.findSession(db, agent, name)
 	if err != nil {
 		return nil, err
@@ -170,9 +173,18 @@ func (e *Engine) ResetSession(ctx context.Context, agent, name string) error {
 	})
 }
 
-// DeleteSession removes a session and its transcript. The CLIs' own files are theirs, and stay.
+// DeleteSession erases a session: its transcript, its idle processes, and the
+// sessions that pinch made for it in the CLIs.
 func (e *Engine) DeleteSession(ctx context.Context, agent, name string) error {
-	return e.withSession(ctx, agent, name, func(db *store.Store, session *store.Session) error { return db.Delete(session.ID) })
+	return e.withSession(ctx, agent, name, func(db *store.Store, session *store.Session) error {
+		e.supervisor.EndLabelled(session.ID)
+		if err := db.Erase(session.ID); err != nil {
+			return err
+		}
+		e.sweeping.Lock()
+		defer e.sweeping.Unlock()
+		return errors.Join(db.Rewrite(), e.removeCLISessions(ctx, db))
+	})
 }
 
 // withSession changes a session between its turns, with its processes ended.

@@ -53,7 +53,13 @@ func (r *run) sessionTools(c *candidate) []plugin.Tool {
 }
 
 func (r *run) listSessions() (any, error) {
-	sessions, err := r.db.List(store.Filter{Agent: r.agent.ID, Scoped: true, Account: r.turn.Account, Channel: r.turn.Channel, Limit: maxListedSessions})
+	var sessions []store.Session
+	var err error
+	if scope := r.visibleScope(); scope != nil {
+		sessions, err = r.db.List(store.Filter{Agent: r.agent.ID, Scope: scope, Limit: maxListedSessions})
+	} else if !r.conversation.resent {
+		sessions = []store.Session{*r.conversation.session}
+	}
 	listed := []map[string]any{}
 	for _, s := range sessions {
 		listed = append(listed, map[string]any{"sessionKey": s.Key, "messages": s.Last, "model": s.LastModel, "updated": s.Updated.Format(time.RFC3339)})
@@ -74,7 +80,9 @@ func (r *run) readSession(c *candidate, raw jsontext.Value) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if session == nil || session.Channel != r.turn.Channel && key != r.turn.SessionKey {
+	if key == r.turn.SessionKey && key != "" {
+		session = r.conversation.session
+	} else if scope := r.visibleScope(); session == nil || scope == nil || !scope.Holds(session) {
 		return nil, errors.New("there is no such session; sessions_list shows those that you can read")
 	}
 	limit := min(max(cmp.Or(args.Limit, 20), 1), maxHistoryLimit)
@@ -88,4 +96,18 @@ func (r *run) readSession(c *candidate, raw jsontext.Value) (any, error) {
 	}
 	slices.Reverse(messages)
 	return messages, nil
+}
+
+// visibleScope returns the other conversations that the tools may read, or nil for none.
+func (r *run) visibleScope() *store.Scope {
+	scope := &store.Scope{Account: r.turn.Account, User: r.turn.User}
+	switch visibility := r.agent.Tools.SessionVisibility; {
+	case r.conversation.session.Shared:
+		return nil
+	case visibility == "agent":
+		scope.Channel = r.turn.Channel
+	case visibility != "all":
+		return nil
+	}
+	return scope
 }

@@ -54,6 +54,9 @@ type Turn struct {
 	// such as "cli" or "http"; it defaults to "library".
 	Account string
 	Channel string
+	// User names the person whom the caller serves. Tools never show one user's
+	// conversations to another.
+	User string
 
 	// OnEvent receives the turn's events, one at a time and in order, and none
 	// after Run returns. The backend waits while it runs.

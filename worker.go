@@ -31,8 +31,10 @@ type worker struct {
 	// binding is the session as this process holds it.
 	binding history.Binding
 	// parked is a turn of the CLI that waits for the caller's tool results.
-	parked *exchange
-	status LiveProcess
+	parked   *exchange
+	status   LiveProcess
+	label    string
+	prompted time.Time
 }
 
 // A LiveProcess is a CLI that is waiting for a turn.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"example.com/pinch"
+	"example.com/pinch/plugin"
 )
 
 // askTime is ample for a CLI to start and print one line on a busy machine.
@@ -100,14 +101,18 @@ const (
 
 // chainHealth calls no model.
 func chainHealth(ctx context.Context, engine *pinch.Engine, agent string) ([]health, error) {
-	models, err := engine.Models(ctx, agent)
+	models, err := chainOf(ctx, engine, agent)
 	if err != nil {
 		return nil, err
 	}
-	models = slices.DeleteFunc(models, func(m pinch.ModelInfo) bool { return m.Role == "" })
 	backends, err := survey(ctx, engine, func(info pinch.BackendInfo) bool {
 		return slices.ContainsFunc(models, func(m pinch.ModelInfo) bool { return m.Backend == info.ID })
 	})
+	if err != nil {
+		return nil, err
+	}
+	// What the CLIs have just said may show that one was updated.
+	models, err = chainOf(ctx, engine, agent)
 	chain := make([]health, len(models))
 	for i, model := range models {
 		chain[i].ModelInfo = model
@@ -119,8 +124,16 @@ func chainHealth(ctx context.Context, engine *pinch.Engine, agent string) ([]hea
 	return chain, err
 }
 
+func chainOf(ctx context.Context, engine *pinch.Engine, agent string) ([]pinch.ModelInfo, error) {
+	models, err := engine.Models(ctx, agent)
+	return slices.DeleteFunc(models, func(m pinch.ModelInfo) bool { return m.Role == "" }), err
+}
+
 func (h *health) judge() {
+	outdated, _ := errors.AsType[*plugin.Failure](h.askError())
 	switch b := h.backend; {
+	case h.Outdated && outdated != nil:
+		h.State, h.Problem, h.Hint = stateUnavailable, outdated.Message, outdated.Hint
 	case b == nil || h.Problem != "" && h.CoolsUntil.IsZero():
 		h.State = stateUnavailable
 	case b.askError != nil && b.Version == "":
@@ -133,6 +146,13 @@ func (h *health) judge() {
 	default:
 		h.State = stateReady
 	}
+}
+
+func (h *health) askError() error {
+	if h.backend == nil {
+		return nil
+	}
+	return h.backend.askError
 }
 
 func (h *health) name() string {

@@ -98,6 +98,8 @@ type Tools struct {
 	Ask      plugin.Ask
 	// Filters must all pass: the global one, the agent's, and any profile.
 	Filters []ToolFilter
+	// SessionVisibility is "agent" or "all" if the session tools may see other conversations.
+	SessionVisibility string
 	// Unenforceable names the keys that restrict tools in a way that pinch
 	// cannot enforce. Security is deny if there are any.
 	Unenforceable []string

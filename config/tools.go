@@ -33,6 +33,7 @@ func toolPolicy(global toolsFile, defaults, own agentSettings) Tools {
 	}
 	for _, layer := range []toolsFile{global, defaults.Tools, own.Tools} {
 		layer.Exec.applyTo(&tools)
+		tools.SessionVisibility = cmp.Or(layer.Sessions.Visibility, tools.SessionVisibility)
 		profile.Profile = cmp.Or(layer.Profile, profile.Profile)
 		if layer.AlsoAllow != nil {
 			profile.AlsoAllow = layer.AlsoAllow
@@ -93,9 +94,6 @@ func (f toolsFile) filters(sandboxed bool) []ToolFilter {
 	}
 	if f.Web.Fetch.off() {
 		own.Deny = append(own.Deny, "web_fetch")
-	}
-	if v := f.Sessions.Visibility; v == "self" || v == "tree" {
-		own.Deny = append(own.Deny, "sessions_list", "sessions_history")
 	}
 	filters := []ToolFilter{own}
 	for model, filter := range sorted(f.ByProvider) {

@@ -52,7 +52,7 @@ func (a *modelAPIs) turnOf(header http.Header, x *wire.Exchange) (pinch.Turn, er
 	}
 	model := x.Model
 	if isAgent {
-		model, turn.Approve = autoModel, a.approve
+		model, turn.Approve, turn.User = autoModel, a.approve, x.User
 		// A caller that resends its history may hold many conversations as one user.
 		// The prefix keeps a user's name from being that of another session.
 		if turn.SessionKey == "" && x.User != "" && len(x.Messages) == 1 {

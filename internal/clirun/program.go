@@ -14,6 +14,9 @@ import (
 	"example.com/pinch/plugin"
 )
 
+// Label lets any pinch end this process with [proc.Supervisor.EndLabelled].
+func (p *Process) Label(label string) error { return p.child.process.Label(label) }
+
 // A Program is a backend's installed CLI, for work outside any turn.
 type Program struct {
 	Supervisor *proc.Supervisor

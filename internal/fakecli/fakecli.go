@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -53,6 +54,10 @@ type claude struct {
 }
 
 func run() error {
+	if slices.Contains(os.Args, "--version") {
+		fmt.Println("2.1.358 (Claude Code)")
+		return nil
+	}
 	c := &claude{id: flagValue("--session-id", "--resume")}
 	c.path = filepath.Join(os.Getenv("HOME"), ".claude", "projects", "fake", c.id+".jsonl")
 	system, _ := os.ReadFile(flagValue("--system-prompt-file", "--append-system-prompt-file"))

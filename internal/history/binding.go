@@ -19,6 +19,8 @@ type Binding struct {
 	// SummarySeq is the session's summary when the CLI's session last answered.
 	SummarySeq  int         `json:"summarySeq,omitzero"`
 	Fingerprint Fingerprint `json:"fingerprint,omitzero"`
+	// AnsweredMs is when the CLI was sent the last prompt that it answered.
+	AnsweredMs int64 `json:"answered,omitzero"`
 	// Partial says that some history was cut or withheld from the CLI's session.
 	Partial bool `json:"partial,omitzero"`
 	// Unanswered is the digest of a prompt that the CLI holds after Cursor.

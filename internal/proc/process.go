@@ -31,6 +31,7 @@ type Spec struct {
 // A Process is a running child. Reading gives its stdout, and writing its stdin.
 type Process struct {
 	tree           *tree
+	scratch        string
 	stdin          *os.File
 	stdout, stderr *outlet
 	exited         chan struct{}
@@ -58,8 +59,8 @@ func Start(spec Spec) (*Process, error) {
 		widen(ours[1])
 	}
 	p := &Process{
-		tree:  &tree{mark: filepath.Base(spec.Scratch), pipes: pipeNames(ours[1], ours[2]), started: time.Now()},
-		stdin: ours[0], stdout: &outlet{file: ours[1]}, stderr: &outlet{file: ours[2]},
+		tree:    &tree{mark: filepath.Base(spec.Scratch), pipes: pipeNames(ours[1], ours[2]), started: time.Now()},
+		scratch: spec.Scratch, stdin: ours[0], stdout: &outlet{file: ours[1]}, stderr: &outlet{file: ours[2]},
 		exited: make(chan struct{}), done: make(chan struct{}),
 	}
 	cmd := &exec.Cmd{
@@ -190,3 +191,8 @@ func (p *Process) exitsWithin(limit time.Duration) bool {
 
 // PID returns the child's process id.
 func (p *Process) PID() int { return p.tree.leader }
+
+// Label lets any pinch end this child with [Supervisor.EndLabelled].
+func (p *Process) Label(label string) error {
+	return os.WriteFile(filepath.Join(p.scratch, labelFile), []byte(label), 0o600)
+}

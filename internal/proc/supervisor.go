@@ -10,13 +10,18 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
 	"example.com/pinch/internal/lane"
 )
 
-const recordSuffix = ".pid"
+const (
+	recordSuffix = ".pid"
+	// labelFile lies in a child's scratch folder.
+	labelFile = ".pinch-label"
+)
 
 // A Supervisor owns a folder under root, locked for as long as it lives. It
 // holds a scratch folder and a record for each child.
@@ -80,22 +85,40 @@ func (s *Supervisor) EndSurvivors() {
 	}
 }
 
+// EndLabelled ends the children that carry one of the labels, whichever
+// supervisor under the same root they belong to.
+func (s *Supervisor) EndLabelled(labels ...string) {
+	var ending sync.WaitGroup
+	defer ending.Wait()
+	files, _ := fs.Glob(os.DirFS(s.root), "*/*/"+labelFile)
+	for _, file := range files {
+		path := filepath.Join(s.root, file)
+		if label, err := os.ReadFile(path); err == nil && slices.Contains(labels, string(label)) {
+			ending.Go(recordedTree(filepath.Dir(path)).end)
+		}
+	}
+}
+
 func endRecorded(dir string) {
 	var ending sync.WaitGroup
 	defer ending.Wait()
 	entries, _ := os.ReadDir(dir)
 	for _, scratch := range entries {
-		if !scratch.IsDir() {
-			continue
+		if scratch.IsDir() {
+			ending.Go(recordedTree(filepath.Join(dir, scratch.Name())).end)
 		}
-		data, _ := os.ReadFile(filepath.Join(dir, scratch.Name()+recordSuffix))
-		t := &tree{mark: scratch.Name(), orphaned: true}
-		if _, err := fmt.Sscan(string(data), &t.leader, &t.born); err != nil || t.leader <= 1 {
-			// A full disk or a kill kept the record from being written. The mark remains.
-			t.leader, t.born = math.MaxInt32, 1
-		}
-		ending.Go(t.end)
 	}
+}
+
+// recordedTree returns the tree of the child that has a scratch folder.
+func recordedTree(scratch string) *tree {
+	data, _ := os.ReadFile(scratch + recordSuffix)
+	t := &tree{mark: filepath.Base(scratch), orphaned: true}
+	if _, err := fmt.Sscan(string(data), &t.leader, &t.born); err != nil || t.leader <= 1 {
+		// A full disk or a kill kept the record from being written. The mark remains.
+		t.leader, t.born = math.MaxInt32, 1
+	}
+	return t
 }
 
 // Find returns the program that a command names on the given PATH. Relative

@@ -37,7 +37,7 @@ func (s *Store) Cooldown(credential, model string) (found *Cooldown, err error) 
 
 // SetCooldown records a cooldown.
 func (s *Store) SetCooldown(c Cooldown) error {
-	return s.write(func(t *tx) {
+	return s.write(unsynced, func(t *tx) {
 		t.exec(`REPLACE INTO cooldowns VALUES (?, ?, ?, ?, ?, ?, ?)`,
 			c.Credential, c.Model, c.Until.UnixMilli(), c.Strikes, string(c.Reason), c.Message, c.Hint)
 	})
@@ -45,7 +45,7 @@ func (s *Store) SetCooldown(c Cooldown) error {
 
 // ClearCooldown forgets every cooldown that covers a model.
 func (s *Store) ClearCooldown(credential, model string) error {
-	return s.write(func(t *tx) {
+	return s.write(unsynced, func(t *tx) {
 		t.exec(`DELETE FROM cooldowns WHERE credential = ? AND model IN (?, '*')`, credential, model)
 	})
 }

@@ -86,7 +86,7 @@ func (s *Store) flushLedger() error {
 	if len(rows) == 0 {
 		return nil
 	}
-	return s.write(func(t *tx) {
+	return s.write(unsynced, func(t *tx) {
 		for _, row := range rows {
 			t.addTurn(row)
 		}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"database/sql"
 	"iter"
 	"time"
@@ -32,6 +33,10 @@ type State struct {
 	// Model and Thinking are pinned by chat commands.
 	Model    string               `json:"model,omitzero"`
 	Thinking plugin.ThinkingLevel `json:"thinking,omitzero"`
+	// User is the caller's name for the person whose conversation this is. Shared
+	// says that turns have come under another name too.
+	User   string `json:"user,omitzero"`
+	Shared bool   `json:"shared,omitzero"`
 	// AfterReset says that the session took the place of another of its key.
 	AfterReset bool `json:"afterReset,omitzero"`
 	// LastModel is who answered last.
@@ -80,18 +85,31 @@ func (s *Store) Named(agent, account, key string) (*Session, error) {
 // ByID returns a session, or nil.
 func (s *Store) ByID(id string) (*Session, error) { return first(s.sessions(`WHERE id = ?`, id)) }
 
-// ByHead returns the newest few resent conversations that end with a digest.
-func (s *Store) ByHead(head string) ([]Session, error) {
-	return s.sessions(`WHERE head = ? AND head <> '' ORDER BY rowid DESC LIMIT 32`, head)
+// ByHead returns the newest few resent conversations that end with a digest, and
+// were used since a time.
+func (s *Store) ByHead(head string, since time.Time) ([]Session, error) {
+	return s.sessions(`WHERE head = ? AND head <> '' AND updated_at >= ? ORDER BY rowid DESC LIMIT 32`, head, since.UnixMilli())
+}
+
+// A Scope holds the named sessions that belong to one person alone.
+type Scope struct {
+	Account, User string
+	// Channel is empty for all.
+	Channel string
+}
+
+// Holds reports whether a session is within the scope.
+func (s Scope) Holds(session *Session) bool {
+	return session.Key != "" && session.Account == s.Account && session.User == s.User && !session.Shared &&
+		(s.Channel == "" || session.Channel == s.Channel)
 }
 
 // A Filter chooses sessions.
 type Filter struct {
 	// Agent is empty for all.
 	Agent string
-	// Scoped keeps only the named sessions of Account and Channel.
-	Scoped           bool
-	Account, Channel string
+	// Scope, unless nil, keeps only the named sessions within it.
+	Scope *Scope
 	// Ended includes sessions that have been reset.
 	Ended bool
 	// Limit is zero for all.
@@ -103,9 +121,11 @@ func (s *Store) List(f Filter) ([]Session, error) {
 	if f.Limit <= 0 {
 		f.Limit = -1
 	}
-	return s.sessions(`WHERE (?1 = '' OR agent = ?1) AND (NOT ?2 OR key <> '' AND account = ?3 AND channel = ?4)
-		AND (?5 OR ended_at = 0) ORDER BY updated_at DESC, rowid DESC LIMIT ?6`,
-		f.Agent, f.Scoped, f.Account, f.Channel, f.Ended, f.Limit)
+	scope := cmp.Or(f.Scope, &Scope{})
+	return s.sessions(`WHERE (?1 = '' OR agent = ?1) AND (?2 OR ended_at = 0)
+		AND (NOT ?3 OR key <> '' AND account = ?4 AND coalesce(state ->> 'user', '') = ?5 AND state ->> 'shared' IS NULL AND ?6 IN ('', channel))
+		ORDER BY updated_at DESC, rowid DESC LIMIT ?7`,
+		f.Agent, f.Ended, f.Scope != nil, scope.Account, scope.User, scope.Channel, f.Limit)
 }
 
 // A Message is a stored message.
@@ -128,14 +148,19 @@ type Change struct {
 	Turn    *Turn
 }
 
-// Save writes a change.
-func (s *Store) Save(c Change) error {
+// Save writes a change, and returns once it is on the disk.
+func (s *Store) Save(c Change) error { return s.save(c, synced) }
+
+// Note writes a change that nobody is told of, and so need not wait for the disk.
+func (s *Store) Note(c Change) error { return s.save(c, unsynced) }
+
+func (s *Store) save(c Change, durability durability) error {
 	session := c.Session
 	state, err := plugin.EncodeJSON(session.State)
 	if err != nil {
 		return err
 	}
-	return s.write(func(t *tx) {
+	return s.write(durability, func(t *tx) {
 		if c.Replaces != "" {
 			t.exec(`UPDATE sessions SET ended_at = ? WHERE id = ?`, time.Now().UnixMilli(), c.Replaces)
 		}
@@ -208,21 +233,4 @@ func (s *Store) Record(session *Session) (history.Record, error) {
 			}
 		},
 	}, err
-}
-
-// Delete removes a session and its messages, overwriting their text in the file.
-func (s *Store) Delete(id string) error {
-	return s.write(func(t *tx) {
-		t.exec(`PRAGMA secure_delete = on`)
-		t.exec(`DELETE FROM sessions WHERE id = ?`, id)
-	})
-}
-
-// Prune drops the resent conversations and the cooldowns that have not been
-// touched since a time.
-func (s *Store) Prune(before time.Time) error {
-	return s.write(func(t *tx) {
-		t.exec(`DELETE FROM sessions WHERE head <> '' AND updated_at < ?`, before.UnixMilli())
-		t.exec(`DELETE FROM cooldowns WHERE until < ?`, before.UnixMilli())
-	})
 }

@@ -35,6 +35,8 @@ type Store struct {
 	// damage is set once any has been met, after which nothing is written.
 	damage error
 	opened bool
+	// durability is what the connection is set to.
+	durability durability
 
 	ledger ledgerQueue
 }
@@ -42,10 +44,10 @@ type Store struct {
 // Open opens the store, creating or migrating it if need be. A file that is
 // damaged, foreign or newer is refused and left as it is.
 func Open(path string) (*Store, error) {
-	// In WAL mode, synchronous=normal survives any crash of a process; a power
-	// cut can lose the last turns but cannot damage the file.
-	options := "mode=rw&_pragma=busy_timeout(10000)&_pragma=synchronous(normal)&_pragma=foreign_keys(on)" +
-		"&_pragma=journal_size_limit(4194304)"
+	// The timeout outlasts another process's [Store.Rewrite] of some gigabytes.
+	// secure_delete overwrites freed space. macOS syncs a file only with fullfsync.
+	options := "mode=rw&_pragma=busy_timeout(60000)&_pragma=synchronous(normal)&_pragma=fullfsync(on)&_pragma=foreign_keys(on)" +
+		"&_pragma=secure_delete(on)&_pragma=journal_size_limit(4194304)"
 	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: options}).String())
 	if err != nil {
 		return nil, err
@@ -170,10 +172,40 @@ func (t *tx) exec(query string, args ...any) {
 	}
 }
 
-func (s *Store) write(change func(*tx)) error {
+// A durability says what a write survives. No write can damage the file.
+type durability bool
+
+const (
+	// unsynced survives any crash of a process, but maybe not a power cut.
+	unsynced durability = false
+	// synced is on the disk by the time the write returns.
+	synced durability = true
+)
+
+// setDurability needs s.mu.
+func (s *Store) setDurability(wanted durability) error {
+	if s.durability == wanted {
+		return nil
+	}
+	level := "normal"
+	if wanted == synced {
+		level = "full"
+	}
+	// A pragma acts when it is prepared, so it cannot be a kept statement.
+	_, err := s.conn.ExecContext(context.Background(), "PRAGMA synchronous = "+level)
+	if err == nil {
+		s.durability = wanted
+	}
+	return err
+}
+
+func (s *Store) write(durability durability, change func(*tx)) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	t := &tx{store: s, err: s.damage}
+	if t.err == nil {
+		t.err = s.setDurability(durability)
+	}
 	t.exec("BEGIN IMMEDIATE")
 	change(t)
 	t.exec("COMMIT")
@@ -199,6 +231,16 @@ func (s *Store) read(scan func(*sql.Rows) error, query string, args ...any) (err
 		}
 	}()
 	return s.scan(scan, query, args...)
+}
+
+// exists reports whether a query has a row. Upkeep asks before it writes, so that
+// it takes no lock when there is nothing to do.
+func (s *Store) exists(query string, args ...any) (found bool, err error) {
+	err = s.read(func(*sql.Rows) error {
+		found = true
+		return errEnough
+	}, query, args...)
+	return found, err
 }
 
 // scan is read for a holder of s.mu.

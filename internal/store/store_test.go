@@ -124,7 +124,11 @@ func TestOnlyIdleResentConversationsArePruned(t *testing.T) {
 	for _, session := range []*Session{{ID: "named", Key: "k", Updated: old}, {ID: "idle", Head: "h", Updated: old}, {ID: "used", Head: "h", Updated: now}} {
 		must(t, s.Save(Change{Session: session}))
 	}
-	must(t, s.Prune(now.AddDate(0, 0, -7)))
+	idle, err := s.IdleResent(now.AddDate(0, 0, -7), 10)
+	must(t, err)
+	for _, session := range idle {
+		must(t, s.Erase(session.ID))
+	}
 	if left, err := s.List(Filter{}); err != nil || len(left) != 2 || left[0].ID != "used" || left[1].ID != "named" {
 		t.Errorf("got %+v, %v", left, err)
 	}
