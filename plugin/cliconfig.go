@@ -55,18 +55,41 @@ type CLIConfig struct {
 	Reliability          Reliability    `json:"reliability,omitzero"`
 }
 
-// OutputPaths locate values in a CLI's own JSON events, as keys joined by dots.
+// OutputPaths locate values in a CLI's own JSON events. A path is keys and list
+// indexes joined by dots. Each When field picks the events in which every path
+// has the given value.
 type OutputPaths struct {
 	// Text is the answer, or a piece of it.
-	Text string `json:"text,omitzero"`
-	// TextWhen limits Text to events in which each path has the given value.
+	Text     string            `json:"text,omitzero"`
 	TextWhen map[string]string `json:"textWhen,omitzero"`
 	// TextIsDelta joins pieces with nothing between them.
-	TextIsDelta bool   `json:"textIsDelta,omitzero"`
-	Input       string `json:"input,omitzero"`
-	Output      string `json:"output,omitzero"`
-	CacheRead   string `json:"cacheRead,omitzero"`
-	CacheWrite  string `json:"cacheWrite,omitzero"`
+	TextIsDelta bool `json:"textIsDelta,omitzero"`
+	// Thinking is a piece of the model's reasoning.
+	Thinking     string            `json:"thinking,omitzero"`
+	ThinkingWhen map[string]string `json:"thinkingWhen,omitzero"`
+
+	// Error is the message of a failure, and Retry that of a failure which the CLI
+	// is about to retry. Each adds to the events that are recognised anyway.
+	Error     string            `json:"error,omitzero"`
+	ErrorWhen map[string]string `json:"errorWhen,omitzero"`
+	Retry     string            `json:"retry,omitzero"`
+	RetryWhen map[string]string `json:"retryWhen,omitzero"`
+	// ErrorStatus is the HTTP status in either kind of event.
+	ErrorStatus string `json:"errorStatus,omitzero"`
+	// RetryLine is no path, but a regular expression for a line of stderr that
+	// announces a retry. Its first group, if it has one, is the message.
+	RetryLine string `json:"retryLine,omitzero"`
+
+	// UsageWhen picks the event that ends one response of the model and counts its tokens.
+	UsageWhen  map[string]string `json:"usageWhen,omitzero"`
+	Input      string            `json:"input,omitzero"`
+	Output     string            `json:"output,omitzero"`
+	CacheRead  string            `json:"cacheRead,omitzero"`
+	CacheWrite string            `json:"cacheWrite,omitzero"`
+	// Reasoning counts output tokens that Output leaves out.
+	Reasoning string `json:"reasoning,omitzero"`
+	// InputIncludesCache says that Input also counts the cached tokens.
+	InputIncludesCache bool `json:"inputIncludesCache,omitzero"`
 }
 
 // Reliability bounds a CLI's output and its silence.
@@ -133,13 +156,24 @@ func (c CLIConfig) Merge(over CLIConfig) CLIConfig {
 
 func (p OutputPaths) merge(over OutputPaths) OutputPaths {
 	return OutputPaths{
-		Text:        cmp.Or(over.Text, p.Text),
-		TextWhen:    mergeMaps(p.TextWhen, over.TextWhen),
-		TextIsDelta: over.TextIsDelta || p.TextIsDelta,
-		Input:       cmp.Or(over.Input, p.Input),
-		Output:      cmp.Or(over.Output, p.Output),
-		CacheRead:   cmp.Or(over.CacheRead, p.CacheRead),
-		CacheWrite:  cmp.Or(over.CacheWrite, p.CacheWrite),
+		Text:               cmp.Or(over.Text, p.Text),
+		TextWhen:           mergeMaps(p.TextWhen, over.TextWhen),
+		TextIsDelta:        cmp.Or(over.TextIsDelta, p.TextIsDelta),
+		Thinking:           cmp.Or(over.Thinking, p.Thinking),
+		ThinkingWhen:       mergeMaps(p.ThinkingWhen, over.ThinkingWhen),
+		Error:              cmp.Or(over.Error, p.Error),
+		ErrorWhen:          mergeMaps(p.ErrorWhen, over.ErrorWhen),
+		Retry:              cmp.Or(over.Retry, p.Retry),
+		RetryWhen:          mergeMaps(p.RetryWhen, over.RetryWhen),
+		ErrorStatus:        cmp.Or(over.ErrorStatus, p.ErrorStatus),
+		RetryLine:          cmp.Or(over.RetryLine, p.RetryLine),
+		UsageWhen:          mergeMaps(p.UsageWhen, over.UsageWhen),
+		Input:              cmp.Or(over.Input, p.Input),
+		Output:             cmp.Or(over.Output, p.Output),
+		CacheRead:          cmp.Or(over.CacheRead, p.CacheRead),
+		CacheWrite:         cmp.Or(over.CacheWrite, p.CacheWrite),
+		Reasoning:          cmp.Or(over.Reasoning, p.Reasoning),
+		InputIncludesCache: cmp.Or(over.InputIncludesCache, p.InputIncludesCache),
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -17,6 +18,8 @@ type Backend struct {
 	plugin.CLIBackend
 	Config  plugin.CLIConfig
 	formats *Formats
+	// retryLine is the config's outputPaths.retryLine, or nil.
+	retryLine *regexp.Regexp
 }
 
 // NewBackend merges the user's config over the plugin's, normalizes it and
@@ -51,7 +54,15 @@ func NewBackend(spec plugin.CLIBackend, override plugin.CLIConfig, formats *Form
 			return nil, err
 		}
 	}
-	return &Backend{CLIBackend: spec, Config: c, formats: formats}, nil
+	b := &Backend{CLIBackend: spec, Config: c, formats: formats}
+	if pattern := c.OutputPaths.RetryLine; pattern != "" {
+		var err error
+		b.retryLine, err = regexp.Compile(pattern)
+		if err != nil {
+			return nil, fmt.Errorf("outputPaths.retryLine: %w; put a backslash before punctuation that stands for itself", err)
+		}
+	}
+	return b, nil
 }
 
 func registered[T any](key, name string, known map[string]T) error {

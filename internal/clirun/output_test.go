@@ -9,10 +9,12 @@ import (
 	"example.com/pinch/plugin"
 )
 
+// printed is a CLI that has printed some lines, and the host of its turn.
 type printed struct {
 	io.Writer
-	lines []string
-	text  strings.Builder
+	lines   []string
+	text    string
+	retries []plugin.Reason
 }
 
 func (p *printed) ReadLine() (line []byte, err error) {
@@ -25,18 +27,31 @@ func (p *printed) ReadLine() (line []byte, err error) {
 
 func (p *printed) CountAsDelta(int)                     {}
 func (p *printed) Wait() plugin.Exit                    { return plugin.Exit{} }
-func (p *printed) Emit(e plugin.Event)                  { p.text.WriteString(e.Text) }
 func (p *printed) Permit(plugin.ToolUse) plugin.Verdict { return plugin.Verdict{} }
+
+// Emit builds the answer as the engine does, with a bar at the end of each step.
+func (p *printed) Emit(e plugin.Event) {
+	switch e.Kind {
+	case plugin.TextDelta:
+		p.text += e.Text
+	case plugin.StepEnded:
+		p.text += "|"
+	case plugin.Retrying:
+		p.text = p.text[:strings.LastIndex(p.text, "|")+1]
+		if e.Failure != nil {
+			p.retries = append(p.retries, e.Failure.Reason)
+		}
+	}
+}
 
 func FuzzOutput(f *testing.F) {
 	f.Add(`{"result":"a","usage":{"input":1}}`)
 	f.Add("{{{\x1b[1\n" + `{"item":{"text":"a"},"stats":{"models":{"m":{"tokens":{"prompt":-1}}}}}`)
+	conventions := []plugin.OutputConvention{{Usage: []string{"stats.models.*.tokens"}, Tokens: plugin.TokenPaths{Input: []string{"prompt"}}}}
 	f.Fuzz(func(t *testing.T, output string) {
-		for _, read := range []func(plugin.Child, plugin.Host, plugin.CLIConfig) (plugin.Reply, error){
-			readJSON, readJSONL, func(c plugin.Child, h plugin.Host, _ plugin.CLIConfig) (plugin.Reply, error) { return readText(c, h) },
-		} {
+		for _, read := range []func(plugin.Child, plugin.Host, layout) (plugin.Reply, error){readJSON, readJSONL, readText} {
 			p := &printed{lines: strings.Split(output, "\n")}
-			if reply, _ := read(p, p, plugin.CLIConfig{}); reply.Usage != reply.Usage.Minus(plugin.Usage{}) {
+			if reply, _ := read(p, p, newLayout(plugin.CLIConfig{}, conventions)); reply.Usage != reply.Usage.Minus(plugin.Usage{}) {
 				t.Errorf("negative usage: %+v", reply.Usage)
 			}
 		}
@@ -85,8 +100,8 @@ func TestJSONOutputTellsAReportFromProseThatQuotesJSON(t *testing.T) {
 		if want == whole {
 			want = output
 		}
-		if _, err := readJSON(p, p, plugin.CLIConfig{SessionIDFields: []string{"session_id"}}); err != nil || p.text.String() != want {
-			t.Errorf("%s: got %q, %v", output, p.text.String(), err)
+		if _, err := readJSON(p, p, newLayout(plugin.CLIConfig{SessionIDFields: []string{"session_id"}}, nil)); err != nil || p.text != want {
+			t.Errorf("%s: got %q, %v", output, p.text, err)
 		}
 	}
 }

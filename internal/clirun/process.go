@@ -129,6 +129,7 @@ func withProgramDir(env plugin.Env, program string) plugin.Env {
 }
 
 func (p *Process) checkStderr(line string) {
+	p.checkRetryLine(line)
 	if w := p.watch.Load(); w != nil && p.backend.RetrySign != nil {
 		if failure := p.backend.RetrySign(line); failure != nil {
 			w.Emit(plugin.Event{Kind: plugin.Retrying, Failure: failure})
@@ -158,7 +159,10 @@ func (p *Process) output() string {
 
 // streams reports whether the CLI shows when its model begins to answer.
 func (p *Process) streams() bool {
-	return p.Live() || p.output() == "jsonl" && p.launch.Config.JSONLDialect != ""
+	c := p.launch.Config
+	// Without a path for thinking, a model that thinks for long would seem silent.
+	hasDeltas := c.JSONLDialect != "" || c.OutputPaths.TextIsDelta && c.OutputPaths.Thinking != ""
+	return p.Live() || p.output() == "jsonl" && hasDeltas
 }
 
 // Turn runs one turn. After an error the process has been told to end. The
@@ -232,13 +236,14 @@ func (p *Process) supervise(ctx context.Context, host plugin.Host, deadlines Dea
 
 func (p *Process) read(host plugin.Host) (plugin.Reply, error) {
 	c := p.launch.Config
+	l := newLayout(c, p.backend.formats.conventions)
 	switch output := p.output(); {
 	case output == "text":
-		return readText(p.child, host)
+		return readText(p.child, host, l)
 	case output == "json":
-		return readJSON(p.child, host, c)
+		return readJSON(p.child, host, l)
 	case c.JSONLDialect == "":
-		return readJSONL(p.child, host, c)
+		return readJSONL(p.child, host, l)
 	default:
 		return p.backend.formats.dialects[c.JSONLDialect](p.child, host)
 	}

@@ -1,158 +1,138 @@
 package clirun
 
 import (
-	"cmp"
-	"fmt"
-	"strconv"
+	"bytes"
+	"errors"
+	"io"
+	"iter"
 	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/tidwall/gjson"
 
 	"example.com/pinch/plugin"
 )
 
-// A record is a JSON object from a CLI whose format no plugin knows.
-type record map[string]any
+// A record is a JSON object from a CLI that has no dialect.
+type record struct{ gjson.Result }
 
-// at follows keys and list indexes joined by dots.
-func (r record) at(path string) any {
-	var value any = map[string]any(r)
-	for key := range strings.SplitSeq(path, ".") {
-		switch container := value.(type) {
-		case map[string]any:
-			value = container[key]
-		case []any:
-			index, err := strconv.Atoi(key)
-			if err != nil || index < 0 || index >= len(container) {
-				return nil
+// lenient accepts what JavaScript programs print, as [plugin.DecodeJSON] does.
+func lenient() []jsontext.Options {
+	return []jsontext.Options{jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true)}
+}
+
+// parseRecord reads a line that is one whole object.
+func parseRecord(line []byte) (record, bool) {
+	// gjson itself would read the first half of a line that was cut off.
+	value := jsontext.Value(line)
+	if value.Kind() != '{' || !value.IsValid(lenient()...) {
+		return record{}, false
+	}
+	return record{gjson.ParseBytes(line)}, true
+}
+
+// A span is a range of bytes.
+type span struct{ start, end int }
+
+// records yields the JSON objects in text, and where each lies. It goes on from
+// where a broken one failed, so the time is linear whatever the text.
+func records(text []byte) iter.Seq2[record, span] {
+	return func(yield func(record, span) bool) {
+		for start := 0; start < len(text); {
+			skipped := bytes.IndexByte(text[start:], '{')
+			if skipped < 0 {
+				return
 			}
-			value = container[index]
-		default:
-			return nil
+			start += skipped
+			value, err := jsontext.NewDecoder(bytes.NewBuffer(text[start:]), lenient()...).ReadValue()
+			if err != nil {
+				var syntax *jsontext.SyntacticError
+				if !errors.As(err, &syntax) || errors.Is(err, io.ErrUnexpectedEOF) {
+					return
+				}
+				start += max(1, int(syntax.ByteOffset))
+				continue
+			}
+			end := start + len(value)
+			if !yield(record{gjson.ParseBytes(value)}, span{start, end}) {
+				return
+			}
+			start = end
 		}
 	}
-	return value
 }
 
-func (r record) object(path string) record {
-	object, _ := r.at(path).(map[string]any)
-	return object
+// at follows keys and list indexes joined by dots. Any other character is part
+// of a key, so gjson's wildcards and queries are escaped.
+func (r record) at(path string) gjson.Result {
+	if path == "" {
+		return gjson.Result{}
+	}
+	return r.Get(strings.ReplaceAll(gjson.Escape(path), `\.`, "."))
 }
 
-// text returns the first of the paths that holds a string with something in it.
-func (r record) text(paths ...string) string {
+// matches reports whether each path has the wanted value.
+func (r record) matches(wanted map[string]string) bool {
+	for path, want := range wanted {
+		if r.at(path).String() != want {
+			return false
+		}
+	}
+	return true
+}
+
+// firstString returns the first of the paths that holds a string which is not blank.
+func (r record) firstString(paths ...string) string {
 	for _, path := range paths {
-		if text, _ := r.at(path).(string); strings.TrimSpace(text) != "" {
+		if text := r.at(path).Str; strings.TrimSpace(text) != "" {
 			return text
 		}
 	}
 	return ""
 }
 
-// count returns the first of the paths that holds a number.
-func (r record) count(paths ...string) (int, bool) {
+// firstCount returns the first of the paths that holds a plausible count.
+func (r record) firstCount(paths ...string) (count int, found bool) {
 	for _, path := range paths {
-		if number, ok := r.at(path).(float64); ok && number >= 0 && number < 1e12 {
-			return int(number), true
+		if value := r.at(path); value.Type == gjson.Number && value.Num >= 0 && value.Num < 1e12 {
+			return int(value.Num), true
 		}
 	}
 	return 0, false
 }
 
-func (r record) sessionID(fields []string) string { return strings.TrimSpace(r.text(fields...)) }
-
-// answer returns the text of a whole-output record.
-func (r record) answer(paths plugin.OutputPaths) string {
-	if paths.Text != "" {
-		return r.piece(paths)
-	}
-	return cmp.Or(collect(r["message"]), collect(r["content"]), collect(r["result"]), collect(r["response"]), collect(r["text"]))
+// count is firstCount where a missing count is zero.
+func (r record) count(paths ...string) int {
+	count, _ := r.firstCount(paths...)
+	return count
 }
 
-// piece returns the text of a streamed event.
-func (r record) piece(paths plugin.OutputPaths) string {
-	if paths.Text == "" {
-		if kind := r.text("item.type"); kind != "" && !strings.Contains(kind, "message") {
-			return ""
-		}
-		return r.text("item.text")
+// text returns the text at a path, which may hold a string, a message or a list of blocks.
+func (r record) text(path string) string {
+	// Decoding once keeps the time linear however deep the blocks are nested.
+	var value any
+	if raw := r.at(path).Raw; raw == "" || plugin.DecodeJSON([]byte(raw), &value) != nil {
+		return ""
 	}
-	for path, want := range paths.TextWhen {
-		if fmt.Sprint(r.at(path)) != want {
-			return ""
-		}
-	}
-	return collect(r.at(paths.Text))
+	return joinText(value)
 }
 
-func collect(value any) string {
+func joinText(value any) string {
 	switch v := value.(type) {
 	case string:
 		return v
 	case []any:
 		var b strings.Builder
 		for _, item := range v {
-			b.WriteString(collect(item))
+			b.WriteString(joinText(item))
 		}
 		return b.String()
 	case map[string]any:
 		for _, key := range []string{"response", "text", "result", "content", "message"} {
-			if text := collect(v[key]); text != "" {
+			if text := joinText(v[key]); text != "" {
 				return text
 			}
 		}
 	}
 	return ""
-}
-
-// failure returns the error that a record reports, if it does.
-func (r record) failure() *plugin.Failure {
-	kind := r.text("type")
-	payload := len(r.object("error")) > 0 || r.text("error") != ""
-	outcome := kind == "" || kind == "result" || strings.HasSuffix(kind, "failed")
-	failed := payload || strings.HasPrefix(r.text("subtype"), "error") || r.text("status") == "error"
-	if r["is_error"] != true && kind != "error" && (!outcome || !failed) {
-		return nil
-	}
-	status, _ := r.count("error.status", "error.code", "error.statusCode", "error.data.statusCode", "api_error_status")
-	if status < 400 || status > 599 {
-		status = 0
-	}
-	message := r.text("error.message", "error.data.message", "error", "message", "result", "errors.0", "error.name", "subtype")
-	return plugin.Classify(status, cmp.Or(message, "reported an error with no message"))
-}
-
-func (r record) usage(paths plugin.OutputPaths) (usage plugin.Usage) {
-	if paths.Input+paths.Output != "" {
-		usage.Input, _ = r.count(paths.Input)
-		usage.Output, _ = r.count(paths.Output)
-		usage.CacheRead, _ = r.count(paths.CacheRead)
-		usage.CacheWrite, _ = r.count(paths.CacheWrite)
-		return usage
-	}
-	if usage = cmp.Or(r.object("message.usage").tokens(), r.object("usage").tokens(), r.object("stats").tokens()); usage != (plugin.Usage{}) {
-		return usage
-	}
-	for _, model := range r.object("stats.models") {
-		if stats, ok := model.(map[string]any); ok {
-			usage = usage.Plus(cmp.Or(record(stats).object("tokens").tokens(), record(stats).tokens()))
-		}
-	}
-	return usage
-}
-
-// tokens reads a usage object by the names that CLIs are known to use.
-func (r record) tokens() (usage plugin.Usage) {
-	// These count cached tokens within the input.
-	within, _ := r.count("cached", "cached_input_tokens", "input_tokens_details.cached_tokens", "prompt_tokens_details.cached_tokens")
-	apart, _ := r.count("cache_read_input_tokens", "cacheRead")
-	usage.CacheRead = cmp.Or(apart, within)
-	var given bool
-	if usage.Input, given = r.count("input"); !given {
-		all, _ := r.count("input_tokens", "inputTokens", "prompt_tokens", "prompt")
-		usage.Input = max(0, all-within)
-	}
-	usage.Output, _ = r.count("output", "output_tokens", "outputTokens", "completion_tokens", "candidates")
-	thoughts, _ := r.count("thoughts")
-	usage.Output += thoughts
-	usage.CacheWrite, _ = r.count("cache_creation_input_tokens", "cache_write_input_tokens", "cacheWrite")
-	return usage
 }
