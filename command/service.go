@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -103,7 +104,7 @@ func (a *app) install(ctx context.Context, engine *pinch.Engine, printOnly bool)
 	if err != nil {
 		return err
 	}
-	if err := a.warnOfLostVariables(engine.Config(), backends, spec); err != nil {
+	if err := a.warnOfLostVariables(engine, spec); err != nil {
 		return err
 	}
 	if printOnly {
@@ -146,10 +147,14 @@ func ownPath(path string) (string, error) {
 		return "", err
 	}
 	running, err := os.Stat(self)
-	if named, info, findErr := proc.Find(filepath.Base(self), path); err == nil && findErr == nil && filepath.IsAbs(named) && os.SameFile(running, info) {
+	if err != nil {
+		return "", err
+	}
+	named, info, err := proc.Find(filepath.Base(self), path)
+	if err == nil && filepath.IsAbs(named) && os.SameFile(running, info) {
 		return named, nil
 	}
-	return self, err
+	return self, nil
 }
 
 // servicePath is the shell's PATH, then where the folders of the CLIs and of
@@ -177,26 +182,38 @@ func servicePath(path string, backends []pinch.BackendInfo) string {
 
 // warnOfLostVariables loads the config as the service will, to name what only
 // this shell supplies.
-func (a *app) warnOfLostVariables(cfg *config.Config, backends []pinch.BackendInfo, spec service.Spec) error {
+func (a *app) warnOfLostVariables(engine *pinch.Engine, spec service.Spec) error {
+	cfg := engine.Config()
 	dotEnv := filepath.Join(cfg.StateDir, ".env")
 	source := a.source()
 	source.Path = cmp.Or(source.Path, a.getenv("PINCH_CONFIG"))
 	source.Environ = append(plugin.Env(spec.Env).List(), "HOME="+a.getenv("HOME"))
-	bare, err := config.Load(source)
+	asService, err := config.Load(source)
 	if err != nil {
 		return fmt.Errorf("without this shell's variables, the config does not load: %w\nhint: put them in %s", err, dotEnv)
 	}
-	names := slices.Concat(cfg.SecretVariables, []string{"PINCH_GATEWAY_TOKEN", "HTTPS_PROXY", "https_proxy"})
-	for _, b := range backends {
-		names = append(names, b.KeyVariables...)
+	var lost []string
+	for _, name := range slices.Sorted(maps.Keys(cfg.Env)) {
+		onlyInShell := cfg.Env[name] != "" && asService.Env[name] == ""
+		if onlyInShell && (slices.Contains(cfg.SecretVariables, name) || turnsDependOn(engine, name)) {
+			lost = append(lost, name)
+		}
 	}
-	names = slices.DeleteFunc(names, func(name string) bool { return cfg.Env[name] == "" || bare.Env[name] != "" })
-	if slices.Sort(names); len(names) > 0 {
+	if len(lost) > 0 {
 		a.notice(fmt.Sprintf("the service will not have this shell's %s\nhint: put what it needs in %s, as NAME=value lines",
-			strings.Join(slices.Compact(names), ", "), dotEnv))
+			strings.Join(lost, ", "), dotEnv))
 	}
-	for _, warning := range bare.Warnings() {
+	for _, warning := range asService.Warnings() {
 		a.notice("in the service: " + warning)
 	}
 	return nil
+}
+
+// turnsDependOn reports whether a turn might use another key, login or proxy
+// without a variable. The hand-over to a gateway asks the same question.
+func turnsDependOn(engine *pinch.Engine, variable string) bool {
+	without := *engine.Config()
+	without.Env = maps.Clone(without.Env)
+	delete(without.Env, variable)
+	return engine.Unlike(pinch.SurroundingsOf(&without)) != ""
 }
