@@ -102,11 +102,17 @@ func (b *browser) until(what string, done func() bool) {
 	}
 }
 
-func (b *browser) click(selector string) {
+// awaitReady waits until a control is in sight and takes clicks.
+func (b *browser) awaitReady(selector string) {
 	b.w.t.Helper()
 	b.until(selector, func() bool {
-		return b.eval(`document.querySelector(`+toJSON(selector)+`)?.checkVisibility()`) == "true"
+		return b.eval(`(e => e?.checkVisibility() && e.ariaDisabled !== "true")(document.querySelector(`+toJSON(selector)+`))`) == "true"
 	})
+}
+
+func (b *browser) click(selector string) {
+	b.w.t.Helper()
+	b.awaitReady(selector)
 	act(b, chromedp.Click(chromedp.CSS(selector)))
 }
 

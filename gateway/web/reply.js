@@ -1,7 +1,7 @@
 /** @import {Attempt, Line, Result, TurnEvent} from "./types.js" */
-import { questionCard } from "./approvals.js";
 import { fill, fix, h, note, problem, sentence } from "./dom.js";
 import { words } from "./format.js";
+import { QuestionList } from "./questions.js";
 import { ref } from "./timeline.js";
 import { folded, prose, receipt } from "./transcript.js";
 
@@ -25,18 +25,17 @@ export class Reply {
 	#text = h("p", { class: "text", dir: "auto" });
 	#body = h("div", { class: "message assistant" }, this.#reasoning, this.#text);
 	#activity = h("p", { class: "activity muted small" }, "Waiting");
-	/** @type {Map<string, HTMLElement>} */
-	#questions = new Map();
+	#questions = new QuestionList();
 	/** @type {Map<string, {node: HTMLElement, times: number}>} */
 	#setbacks = new Map();
 	#noticed = new Set();
-	element = h("div", { class: "reply", "aria-busy": "true" }, this.#notes, this.#body, this.#activity);
+	element = h("div", { class: "reply", "aria-busy": "true" }, this.#notes, this.#body, this.#activity, this.#questions.element);
 
 	/** @param {Line} line */
 	take({ event, question, settled, result, error }) {
 		if (event) this.#progress(event);
-		if (question) this.#questions.set(question.id, this.element.appendChild(questionCard(question)));
-		if (settled) this.#questions.get(settled)?.remove();
+		if (question) this.#questions.add(question);
+		if (settled) this.#questions.remove(settled);
 		if (result) this.#answer(result);
 		// Each failed attempt of a chain has been shown with its fix.
 		if (error) this.element.append(problem(result ? "Something went wrong" : "No answer", error.kind === "chain" ? "No model could answer." : error.message));
@@ -96,7 +95,7 @@ export class Reply {
 	/** @param {HTMLElement} [outcome] What to show if the gateway did not say. */
 	close(outcome) {
 		this.#activity.remove();
-		for (const card of this.#questions.values()) card.remove();
+		this.#questions.show([]);
 		if (outcome && !this.ended) this.element.append(outcome);
 		this.element.ariaBusy = "false";
 	}
