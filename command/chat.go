@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/pinch"
+	"example.com/pinch/internal/gatewayapi"
 	"example.com/pinch/internal/textfile"
 )
 
@@ -55,6 +56,9 @@ failure ends the chat.
 			}
 			a.keepAlive = true
 			return a.withEngine(func(engine *pinch.Engine) error {
+				if err := gatewayapi.CheckInputs(cmd.Context(), engine.Config()); err != nil {
+					return err
+				}
 				return (&chat{app: a, engine: engine, turn: turn}).run(cmd.Context())
 			})
 		},

@@ -79,7 +79,8 @@ func (a *app) runGateway(ctx context.Context, cfg *config.Config, port int) (err
 	defer signal.Stop(stops)
 
 	options := a.engineOptions()
-	if options.KeepAlive = true; !a.verbose {
+	options.KeepAlive = true
+	if !a.verbose {
 		options.Logger = slog.New(slog.NewTextHandler(logWriter{a.output}, nil))
 	}
 	engine, err := pinch.New(cfg, options)
@@ -99,9 +100,6 @@ func (a *app) runGateway(ctx context.Context, cfg *config.Config, port int) (err
 		return err
 	}
 	a.announceGateway(cfg, url)
-	if a.getenv("GOGC") == "" {
-		paceHeap(ctx)
-	}
 	for {
 		select {
 		case <-hangUps:
@@ -124,7 +122,7 @@ func (a *app) announceGateway(cfg *config.Config, url string) {
 	case cfg.Gateway.Token.IsSet():
 		a.notice("the token is the configured one; `pinch gateway token` prints it")
 	default:
-		a.notice("the token is in " + gateway.TokenPath(cfg) + "; `pinch gateway token` prints it")
+		a.notice("the token is in " + gatewayapi.TokenPath(cfg) + "; `pinch gateway token` prints it")
 	}
 }
 
@@ -151,7 +149,7 @@ func (a *app) gatewayToken(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	token, err := gateway.Token(ctx, cfg)
+	token, err := gatewayapi.Token(ctx, cfg)
 	if err != nil {
 		return err
 	}
@@ -177,11 +175,16 @@ type gatewayReport struct {
 func (a *app) runningGateway(ctx context.Context) (client *gatewayapi.Client, loadErr, err error) {
 	cfg, loadErr := config.Load(a.source())
 	if loadErr != nil {
-		if cfg, _ = config.Parse(nil, a.source()); cfg == nil {
+		// An empty config still says where the state folder is.
+		cfg, err = config.Parse(nil, a.source())
+		if err != nil {
 			return nil, nil, loadErr
 		}
+	} else {
+		loadErr = gatewayapi.CheckInputs(ctx, cfg)
 	}
-	if client, err = findGateway(cfg); errors.Is(err, gatewayapi.ErrNotRunning) {
+	client, err = findGateway(cfg)
+	if errors.Is(err, gatewayapi.ErrNotRunning) {
 		err = fmt.Errorf("%w for %s\n  service: %s\nhint: start one with pinch gateway run", err, cfg.StateDir, a.serviceState(ctx))
 	}
 	return client, loadErr, err
@@ -193,7 +196,8 @@ func (a *app) gatewayStatus(ctx context.Context) error {
 		return err
 	}
 	report := gatewayReport{Service: a.serviceState(ctx)}
-	if report.Status, err = client.Status(ctx); err != nil {
+	report.Status, err = client.Status(ctx)
+	if err != nil {
 		return err
 	}
 	if loadErr != nil {

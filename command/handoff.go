@@ -50,7 +50,8 @@ func (h *handoff) Run(ctx context.Context, turn pinch.Turn) (*pinch.Result, erro
 		client, err := findGateway(h.cfg)
 		if err == nil {
 			var result *pinch.Result
-			if result, err = client.Run(ctx, turn); !errors.As(err, new(*gatewayapi.DeclinedError)) {
+			result, err = client.Run(ctx, turn)
+			if !errors.As(err, new(*gatewayapi.DeclinedError)) {
 				h.options.Logger.Debug("the gateway took the turn", "url", client.URL)
 				return result, err
 			}
@@ -58,6 +59,10 @@ func (h *handoff) Run(ctx context.Context, turn pinch.Turn) (*pinch.Result, erro
 		h.options.Logger.Debug("running without a gateway", "reason", err)
 	}
 	if h.engine == nil {
+		// The gateway also declines when this process has read a file in mid-save.
+		if err := gatewayapi.CheckInputs(ctx, h.cfg); err != nil {
+			return nil, err
+		}
 		engine, err := pinch.New(h.cfg, h.options)
 		if err != nil {
 			return nil, err

@@ -209,11 +209,7 @@ func TestDashboardSignIn(t *testing.T) {
 	if out := w.pinch("dashboard").expect(0, "cannot open a browser"); !strings.HasPrefix(out.stdout, g.url+"/#code=") {
 		t.Errorf("no link: %s", out)
 	}
-	w.env["BROWSER"] = w.write("browser", "#!/bin/sh\nprintf %s \"$*\" >opened")
-	w.pinch("dashboard").expect(0, "opened "+g.url)
-	var link string
-	w.await("the browser", func() bool { link = w.output("sh", "-c", "cat opened || true"); return link != "" })
-
+	link := w.pageLink()
 	b := w.startBrowser()
 	b.open(link)
 	b.see("h2", "Chain")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"crypto/subtle"
+	"errors"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -11,13 +12,21 @@ import (
 	"strings"
 
 	"example.com/pinch/config"
+	"example.com/pinch/internal/gatewayapi"
 )
+
+// errAccessEnded is the cause of a request's end when its token or key ends first.
+var errAccessEnded = errors.New("the token was changed or the page was signed out, so the request was ended")
 
 // access is who may call, under one config.
 type access struct {
 	noAuth bool
-	// tokens are digests, so that comparing does not tell even their length.
-	tokens         [][sha256.Size]byte
+	// token is a digest, so that comparing does not tell even its length.
+	token [sha256.Size]byte
+	// tokenValid ends when a reload changes the token, or turns it on or off.
+	tokenValid  context.Context
+	revokeToken context.CancelFunc
+
 	hosts, origins []string
 	// exposed says that other machines can connect, by any address of ours.
 	exposed bool
@@ -35,36 +44,71 @@ func (s *Server) accessFor(cfg *config.Config) (*access, error) {
 	} else if a.noAuth {
 		return a, nil
 	}
-	token, err := Token(context.Background(), cfg)
-	a.tokens = [][sha256.Size]byte{sha256.Sum256([]byte(token)), sha256.Sum256([]byte(s.key))}
+	token, err := gatewayapi.Token(context.Background(), cfg)
+	a.token = sha256.Sum256([]byte(token))
 	return a, err
 }
 
+// setAccess puts new rules in force. A changed token ends all that the old one let in.
+func (s *Server) setAccess(next *access) {
+	old := s.access.Load()
+	if old != nil && old.token == next.token {
+		next.tokenValid, next.revokeToken = old.tokenValid, old.revokeToken
+		s.access.Store(next)
+		return
+	}
+	next.tokenValid, next.revokeToken = context.WithCancel(context.Background())
+	s.access.Store(next)
+	if old != nil {
+		old.revokeToken()
+	}
+}
+
+// withToken admits a request that has the token or a page's key, and cancels it when that ends.
 func (s *Server) withToken(next http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if access := s.access.Load(); !access.admitsToken(r.Header) && !s.signIns.admits(access, r) {
+		valid := s.tokenValidity(s.access.Load(), r.Header)
+		if key := s.signIns.keyFor(r); key != nil {
+			valid = key.valid
+		}
+		if valid == nil {
 			w.Header().Set("WWW-Authenticate", `Bearer realm="pinch"`)
 			writeError(w, r, http.StatusUnauthorized, "the token is missing or wrong; send what `pinch gateway token` prints as the API key")
 			return
 		}
-		next.ServeHTTP(w, r)
+		ctx, cancel := context.WithCancelCause(r.Context())
+		defer cancel(nil)
+		stop := context.AfterFunc(valid, func() { cancel(errAccessEnded) })
+		defer stop()
+		admitted := r.WithContext(ctx)
+		// The log and the metrics look for the route on the original request.
+		defer func() { r.Pattern = admitted.Pattern }()
+		next.ServeHTTP(w, admitted)
 	}
 }
 
-// admitsToken takes either header, as a client may fill the other with a key of its own.
-func (a *access) admitsToken(header http.Header) bool {
+// tokenValidity returns a context that lasts as long as the token in some headers
+// does, or nil if they hold none that is valid.
+func (s *Server) tokenValidity(now *access, header http.Header) context.Context {
+	switch {
+	case holdsToken(header, sha256.Sum256([]byte(s.localKey))):
+		return context.Background()
+	case now.noAuth || holdsToken(header, now.token):
+		return now.tokenValid
+	}
+	return nil
+}
+
+// holdsToken takes either header, as a client may fill the other with a key of its own.
+func holdsToken(header http.Header, wanted [sha256.Size]byte) bool {
 	given := []string{header.Get("X-Api-Key")}
 	if scheme, token, _ := strings.Cut(header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
 		given = append(given, strings.TrimSpace(token))
 	}
-	matches := 0
-	for _, token := range given {
+	return slices.ContainsFunc(given, func(token string) bool {
 		digest := sha256.Sum256([]byte(token))
-		for _, wanted := range a.tokens {
-			matches += subtle.ConstantTimeCompare(digest[:], wanted[:])
-		}
-	}
-	return a.noAuth || matches > 0
+		return subtle.ConstantTimeCompare(digest[:], wanted[:]) == 1
+	})
 }
 
 // admitsSite keeps out web pages other than the gateway's own and those that the
@@ -75,7 +119,7 @@ func (a *access) admitsSite(w http.ResponseWriter, r *http.Request) bool {
 		return false
 	}
 	origin := r.Header.Get("Origin")
-	if parsed, err := url.Parse(origin); origin == "" || err == nil && parsed.Host != "" && strings.EqualFold(parsed.Host, r.Host) {
+	if origin == "" || isOriginOf(origin, r.Host) {
 		return true
 	}
 	listed := func(allowed string) bool {
@@ -98,6 +142,11 @@ func (a *access) admitsSite(w http.ResponseWriter, r *http.Request) bool {
 	header.Set("Access-Control-Max-Age", "600")
 	w.WriteHeader(http.StatusNoContent)
 	return false
+}
+
+func isOriginOf(origin, host string) bool {
+	parsed, err := url.Parse(origin)
+	return err == nil && parsed.Host != "" && strings.EqualFold(parsed.Host, host)
 }
 
 // admitsHost refuses a name that a stranger's DNS may have pointed at us. Only a

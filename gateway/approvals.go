@@ -57,10 +57,11 @@ func (a *approvals) ask(ctx context.Context, approval pinch.Approval, client *li
 	return false
 }
 
-func (a *approvals) add(q *question, attended bool) bool {
+// add refuses a question that nobody is there to see.
+func (a *approvals) add(q *question, clientAsks bool) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if !attended && a.watchers == 0 {
+	if !clientAsks && a.watchers == 0 {
 		return false
 	}
 	a.pending = append(a.pending, q)
@@ -106,25 +107,25 @@ func (a *approvals) list(w http.ResponseWriter, _ *http.Request) {
 func (a *approvals) watch(w http.ResponseWriter, r *http.Request) {
 	// Repeating the list keeps proxies from closing a quiet stream.
 	const repeatTime = 25 * time.Second
-	count := func(by int) {
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		a.watchers += by
-	}
-	count(1)
-	defer count(-1)
+	a.addWatchers(1)
+	defer a.addWatchers(-1)
 	ctx, stream := startLines(r.Context(), w)
 	defer stream.close()
-	for {
+	for ctx.Err() == nil {
 		questions, changed := a.snapshot()
 		stream.send(questions)
 		select {
 		case <-ctx.Done():
-			return
 		case <-changed:
 		case <-time.After(repeatTime):
 		}
 	}
+}
+
+func (a *approvals) addWatchers(count int) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.watchers += count
 }
 
 func (a *approvals) answer(w http.ResponseWriter, r *http.Request) {

@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"runtime"
 	"sync"
 	"time"
 
 	"example.com/pinch/internal/gatewayapi"
+	"example.com/pinch/internal/textfile"
 	"example.com/pinch/internal/wire"
 )
 
@@ -17,9 +17,6 @@ const (
 	maxBodyBytes = gatewayapi.MaxBodyBytes
 	// A buffer that an unusually large body grew is not kept.
 	maxPooledBytes = 1 << 20
-	// A body this large is collected at once, or the heap may grow to twice its
-	// size with the decoded copy. That takes a hundredth of the time to read it.
-	collectBytes = 8 << 20
 	// bodyTime lets the largest body arrive at about 2 Mbit/s.
 	bodyTime = 2 * time.Minute
 )
@@ -52,11 +49,9 @@ func (b *bodies) lend(w http.ResponseWriter, r *http.Request, decode func([]byte
 		body = new(bytes.Buffer)
 	}
 	defer func() {
-		if body.Reset(); body.Cap() <= maxPooledBytes {
+		if body.Cap() <= maxPooledBytes {
+			body.Reset()
 			b.pool.Put(body)
-		} else if body.Cap() > collectBytes {
-			*body = bytes.Buffer{}
-			runtime.GC()
 		}
 	}()
 	body.Grow(int(r.ContentLength) + bytes.MinRead)
@@ -66,7 +61,7 @@ func (b *bodies) lend(w http.ResponseWriter, r *http.Request, decode func([]byte
 	// The server goes on reading to notice a disconnect, and would take the body's deadline for one.
 	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
 	// Windows tools save a request with a byte order mark.
-	return decode(bytes.TrimPrefix(body.Bytes(), []byte("\uFEFF")))
+	return decode(textfile.TrimBOM(body.Bytes()))
 }
 
 // readJSON is [bodies.read] for the gateway's own API.

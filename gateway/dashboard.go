@@ -26,10 +26,10 @@ func (s *Server) routeDashboard() {
 	s.open.HandleFunc("POST /pinch/v1/signin", s.signIn)
 	s.guarded.Handle("/pinch/v1/signin/code", only(http.MethodPost, s.signInCode))
 	s.guarded.Handle("/pinch/v1/signout", only(http.MethodPost, s.signOut))
-	s.guarded.Handle("/pinch/v1/models", reading(s.catalog))
-	s.guarded.Handle("/pinch/v1/sessions", reading(s.sessions))
-	s.guarded.Handle("/pinch/v1/transcript", reading(s.transcript))
-	s.guarded.Handle("/pinch/v1/usage", reading(s.usage))
+	s.guarded.Handle("/pinch/v1/models", serveJSON(s.catalog))
+	s.guarded.Handle("/pinch/v1/sessions", serveJSON(s.sessions))
+	s.guarded.Handle("/pinch/v1/transcript", serveJSON(s.transcript))
+	s.guarded.Handle("/pinch/v1/usage", serveJSON(s.usage))
 }
 
 func servePageFile(w http.ResponseWriter, r *http.Request, name string) {
@@ -41,8 +41,8 @@ func servePageFile(w http.ResponseWriter, r *http.Request, name string) {
 	http.ServeFileFS(w, r, pageFiles, "web/"+name)
 }
 
-// reading serves what read returns as JSON.
-func reading(read func(*http.Request) (any, error)) http.HandlerFunc {
+// serveJSON answers a GET with what read returns.
+func serveJSON(read func(*http.Request) (any, error)) http.HandlerFunc {
 	return only(http.MethodGet, func(w http.ResponseWriter, r *http.Request) {
 		value, err := read(r)
 		if err != nil {
@@ -54,10 +54,10 @@ func reading(read func(*http.Request) (any, error)) http.HandlerFunc {
 	})
 }
 
-func queryNumber(r *http.Request, name string, usual, most int) (int, error) {
+func queryNumber(r *http.Request, name string, byDefault, most int) (int, error) {
 	text := r.URL.Query().Get(name)
 	if text == "" {
-		return usual, nil
+		return byDefault, nil
 	}
 	if n, err := strconv.Atoi(text); err == nil && n >= 1 && n <= most {
 		return n, nil

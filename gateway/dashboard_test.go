@@ -12,41 +12,51 @@ import (
 )
 
 func TestWhatEndsASignIn(t *testing.T) {
-	first, changed := &access{tokens: [][sha256.Size]byte{{1}}}, &access{tokens: [][sha256.Size]byte{{2}}}
 	synctest.Test(t, func(t *testing.T) {
-		var s signIns
-		expect := func(what string, now *access, key string, want bool) {
+		var server Server
+		server.setAccess(&access{token: [sha256.Size]byte{1}})
+		s, now := &server.signIns, server.access.Load()
+		expect := func(what, key string, want bool) {
 			t.Helper()
+			synctest.Wait()
 			r := httptest.NewRequest(http.MethodGet, "/pinch/v1/status", nil)
 			r.Header.Set("Authorization", "Bearer "+key)
-			if got := s.admits(now, r); got != want {
+			if got := s.keyFor(r) != nil; got != want {
 				t.Errorf("%s: admitted is %v", what, got)
 			}
 		}
-		code := s.newCode(first)
-		expect("a code in place of a key", first, code, false)
-		expect("no code", first, s.trade(first, "", ""), false)
-		key := s.trade(first, code, "")
-		expect("a new key", first, key, true)
-		expect("the link again in its own browser", first, s.trade(first, code, key), true)
-		expect("the link in another browser", first, s.trade(first, code, ""), false)
-		expect("the key of a link that was seen", first, key, false)
+		code := s.newCode(now)
+		expect("a code in place of a key", code, false)
+		expect("no code", s.trade(now, "", ""), false)
+		key := s.trade(now, code, "")
+		expect("a new key", key, true)
+		expect("the link again in its own browser", s.trade(now, code, key), true)
+		expect("the link in another browser", s.trade(now, code, ""), false)
+		expect("the key of a link that was seen", key, false)
 
-		code, key = s.newCode(first), s.trade(first, s.newCode(first), "")
-		expect("another token", changed, key, false)
-		time.Sleep(codeTime)
-		expect("an old code", first, s.trade(first, code, ""), false)
-		expect("a key that outlived its code", first, key, true)
-		time.Sleep(pageKeyTime)
-		expect("an old key", first, key, false)
-
-		for range 10 * maxPasses {
-			key = s.trade(first, s.newCode(first), "")
+		code, key = s.newCode(now), s.trade(now, s.newCode(now), "")
+		time.Sleep(codeTime + time.Second)
+		expect("an old code", s.trade(now, code, ""), false)
+		expect("a key that outlived its code", key, true)
+		if s.trade(now, s.newCode(now), key) != key {
+			t.Error("a browser got a second key, which signing out would not end")
 		}
-		expect("the newest of many", first, key, true)
-		if len(s.codes) != maxPasses || len(s.keys) != maxPasses {
+		time.Sleep(pageKeyTime - time.Second)
+		expect("a renewed key", key, true)
+		time.Sleep(time.Second)
+		expect("an old key", key, false)
+
+		for range 10 * maxCredentials {
+			key = s.trade(now, s.newCode(now), "")
+		}
+		expect("the newest of many", key, true)
+		if len(s.codes) != maxCredentials || len(s.keys) != maxCredentials {
 			t.Errorf("%d codes and %d keys are held", len(s.codes), len(s.keys))
 		}
+		server.setAccess(&access{token: [sha256.Size]byte{1}})
+		expect("a reload with the same token", key, true)
+		server.setAccess(&access{token: [sha256.Size]byte{2}})
+		expect("another token", key, false)
 	})
 }
 

@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
@@ -16,18 +17,18 @@ import (
 )
 
 // answer runs the turn that a request asks for. A disconnect cancels it.
-func (a *modelAPIs) answer(w http.ResponseWriter, r *http.Request, x *wire.Exchange) {
-	turn, err := a.turnOf(r.Header, x)
+func (a *modelAPIs) answer(w http.ResponseWriter, r *http.Request, exchange *wire.Exchange) {
+	turn, err := a.turnOf(r.Header, exchange)
 	if err != nil {
 		writeRefusal(w, r, refusalOf(err))
 		return
 	}
 	ctx, cancel := context.WithCancelCause(r.Context())
 	defer cancel(nil)
-	out := &delivery{w: w, options: &a.modelAPIOptions, cancel: cancel, ignored: x.Ignored}
-	out.responder = x.Respond(x.Model, &out.events)
+	out := &delivery{w: w, options: &a.modelAPIOptions, cancel: cancel, ignored: exchange.Ignored}
+	out.responder = exchange.Respond(exchange.Model, &out.events)
 	defer out.close()
-	if x.Stream {
+	if exchange.Stream {
 		turn.OnEvent = out.onEvent
 	}
 
@@ -37,17 +38,17 @@ func (a *modelAPIs) answer(w http.ResponseWriter, r *http.Request, x *wire.Excha
 		err = context.Cause(ctx)
 	}
 	if a.finished != nil {
-		a.finished(r, result, err)
+		a.finished(result, err)
 	}
-	// Too late for a notice, only an error can say that a session lacks this turn.
-	unsaid := err != nil && out.started && turn.SessionKey != ""
+	// Once the headers have gone, only an error can say that a session lacks this turn.
+	tooLateForNotice := err != nil && out.started && turn.SessionKey != ""
 	switch {
-	case result != nil && !unsaid:
+	case result != nil && !tooLateForNotice:
 		// An answer that could not be stored is still an answer.
 		if err != nil {
 			result.Notices = append([]string{err.Error()}, result.Notices...)
 		}
-		out.finish(result, x)
+		out.finish(result, exchange)
 	case out.started:
 		out.responder.Fail(refusalOf(err).Error)
 		out.send()
@@ -72,9 +73,14 @@ type delivery struct {
 	notices   []string
 	pinger    *time.Timer
 
+	// started says that the status has been sent.
+	started bool
+	// flushDue says that a goroutine of flushing is on its way to send the events.
+	flushDue bool
 	flushing sync.WaitGroup
-
-	started, flushDue, broken, closed bool
+	// broken says that nothing more can be written.
+	broken bool
+	closed bool
 }
 
 func (d *delivery) onEvent(event pinch.Event) {
@@ -100,25 +106,28 @@ func (d *delivery) onEvent(event pinch.Event) {
 		d.flush()
 	case pending > 0 && !d.flushDue:
 		d.flushDue = true
-		d.flushing.Go(d.flushLater)
+		d.flushing.Go(func() { d.inBackground(d.flushLater) })
+	}
+}
+
+// inBackground takes a step for a goroutine of the delivery's own, unless it is
+// closed. A panic there ends only this turn.
+func (d *delivery) inBackground(step func()) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if !d.closed {
+		d.breakOn(catchPanic(d.options.log, "the stream", step))
 	}
 }
 
 func (d *delivery) flushLater() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.flushDue = false; !d.closed {
-		d.flush()
-	}
+	d.flushDue = false
+	d.flush()
 }
 
 func (d *delivery) ping() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if !d.closed {
-		d.responder.Ping()
-		d.flush()
-	}
+	d.responder.Ping()
+	d.flush()
 }
 
 // close stops the pings. Only the handler uses the delivery afterwards.
@@ -136,11 +145,12 @@ func (d *delivery) flush() {
 	if len(d.events.Pending) == 0 {
 		return
 	}
-	if d.send(); !d.broken {
-		d.check(http.NewResponseController(d.w).Flush())
+	d.send()
+	if !d.broken {
+		d.breakOn(http.NewResponseController(d.w).Flush())
 	}
 	if d.pinger == nil {
-		d.pinger = time.AfterFunc(d.options.pingInterval, d.ping)
+		d.pinger = time.AfterFunc(d.options.pingInterval, func() { d.inBackground(d.ping) })
 	}
 	d.pinger.Reset(d.options.pingInterval)
 }
@@ -150,7 +160,7 @@ func (d *delivery) send() {
 		d.start("text/event-stream")
 	}
 	// A stream with an event missing must not look whole.
-	d.check(d.events.Err)
+	d.breakOn(d.events.Err)
 	d.write(d.events.Pending)
 	d.events.Pending = d.events.Pending[:0]
 }
@@ -166,11 +176,21 @@ func (d *delivery) start(contentType string) {
 		header.Set("X-Pinch-Ignored", headerText(strings.Join(ignored, ", ")))
 	}
 	// The APIs have no other place to say that history was cut or withheld.
-	// nginx takes 4 KiB of headers.
-	const mostNotices, longestNotice = 5, 240
-	for _, notice := range d.notices[:min(len(d.notices), mostNotices)] {
-		header.Add("X-Pinch-Notice", headerText(notice[:min(len(notice), longestNotice)]))
+	for _, notice := range fitNotices(d.notices) {
+		header.Add("X-Pinch-Notice", headerText(notice))
 	}
+}
+
+// fitNotices keeps within the 4 KiB of headers that nginx takes, and says what it left out.
+func fitNotices(notices []string) (fitted []string) {
+	const mostNotices, longestNotice = 5, 240
+	for i, notice := range notices {
+		if i == mostNotices {
+			return append(fitted, fmt.Sprintf("and %d more", len(notices)-i))
+		}
+		fitted = append(fitted, notice[:min(len(notice), longestNotice)])
+	}
+	return fitted
 }
 
 // write gives each piece a deadline: the backend waits while we write, and a
@@ -183,27 +203,28 @@ func (d *delivery) write(data []byte) {
 		}
 		_ = http.NewResponseController(d.w).SetWriteDeadline(time.Now().Add(d.options.writeTimeout))
 		_, err := d.w.Write(piece)
-		d.check(err)
+		d.breakOn(err)
 	}
 }
 
-func (d *delivery) check(err error) {
+// breakOn gives up the response and cancels the turn, unless err is nil.
+func (d *delivery) breakOn(err error) {
 	if err != nil {
 		d.broken = true
 		d.cancel(errors.Join(context.Canceled, err))
 	}
 }
 
-func (d *delivery) finish(result *pinch.Result, x *wire.Exchange) {
+func (d *delivery) finish(result *pinch.Result, exchange *wire.Exchange) {
 	d.attempt, d.notices = pinch.Event{Model: result.Ref(), Ignored: result.Ignored}, result.Notices
 	answer := wire.Answer{
 		Text: result.Text, Reasoning: result.Reasoning, Calls: result.ToolCalls,
 		Stop: result.Stop, StopText: result.StopText, Usage: result.Usage,
 	}
-	if x.HideThinking {
+	if exchange.HideThinking {
 		answer.Reasoning = nil
 	}
-	if x.Stream {
+	if exchange.Stream {
 		d.responder.Finish(answer)
 		d.send()
 		return

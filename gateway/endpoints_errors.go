@@ -7,13 +7,10 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"example.com/pinch"
 	"example.com/pinch/internal/wire"
-	"example.com/pinch/internal/wire/anthropic"
-	"example.com/pinch/internal/wire/openai"
 	"example.com/pinch/plugin"
 )
 
@@ -21,8 +18,8 @@ import (
 type refusal struct {
 	wire.Error
 	retryAfter time.Duration
-	// lasting tells the vendors' libraries not to retry a status that they otherwise would.
-	lasting bool
+	// permanent tells the vendors' libraries not to retry a status that they otherwise would.
+	permanent bool
 }
 
 // writeError answers with an error in the shape of the API that the request is for.
@@ -37,27 +34,14 @@ func writeRefusal(w http.ResponseWriter, r *http.Request, refused refusal) {
 	if refused.retryAfter > 0 {
 		w.Header().Set("Retry-After", strconv.Itoa(int(math.Ceil(refused.retryAfter.Seconds()))))
 	}
-	if refused.lasting {
+	if refused.permanent {
 		w.Header().Set("X-Should-Retry", "false")
 	}
-	body := openai.ErrorBody
-	if speaksAnthropic(r) {
-		body = anthropic.ErrorBody
-		if refused.Reason == plugin.Overloaded {
-			refused.Status = anthropic.StatusOverloaded
-		}
+	api := clientAPIOf(r)
+	if refused.Reason == plugin.Overloaded {
+		refused.Status = api.overloadedStatus
 	}
-	writeAPIJSON(w, refused.Status, body(refused.Error))
-}
-
-// speaksAnthropic goes by the path, or for one that both vendors have, by the
-// header that Anthropic's clients always send.
-func speaksAnthropic(r *http.Request) bool {
-	path := r.URL.Path
-	if strings.HasPrefix(path, "/v1/chat/") || strings.HasPrefix(path, "/v1/responses") {
-		return false
-	}
-	return strings.HasPrefix(path, "/v1/messages") || r.Header.Get("Anthropic-Version") != ""
+	writeAPIJSON(w, refused.Status, api.errorBody(refused.Error))
 }
 
 func writeAPIJSON(w http.ResponseWriter, status int, value any) {
@@ -73,6 +57,8 @@ func refusalOf(err error) refusal {
 	chain, isChain := errors.AsType[*pinch.ChainError](err)
 	request, isRequest := errors.AsType[*pinch.RequestError](err)
 	switch {
+	case errors.Is(err, errAccessEnded):
+		refused.Status = http.StatusUnauthorized
 	case isChain:
 		refused.explain(chain.Attempts)
 	case isRequest && request.NotFound:
@@ -84,7 +70,7 @@ func refusalOf(err error) refusal {
 	case errors.Is(err, pinch.ErrBusy):
 		refused.Status = http.StatusTooManyRequests
 	case errors.Is(err, pinch.ErrStopped):
-		refused.Status, refused.lasting = http.StatusConflict, true
+		refused.Status, refused.permanent = http.StatusConflict, true
 	case errors.Is(err, pinch.ErrClosed), errors.Is(err, context.Canceled):
 		refused.Status, refused.Message = http.StatusServiceUnavailable, "the gateway is stopping; try again shortly"
 	case errors.Is(err, context.DeadlineExceeded):
@@ -96,11 +82,11 @@ func refusalOf(err error) refusal {
 // explain picks, of a chain's failures, the one that the caller can best act
 // on. A backend's bad login is never a 401: the caller's own token was good.
 func (r *refusal) explain(attempts []pinch.Attempt) {
-	r.Status, r.lasting = http.StatusBadGateway, true
+	r.Status, r.permanent = http.StatusBadGateway, true
 	for _, rule := range []struct {
-		reason  plugin.Reason
-		status  int
-		passing bool
+		reason    plugin.Reason
+		status    int
+		transient bool
 	}{
 		{plugin.ContextOverflow, http.StatusBadRequest, false},
 		{plugin.RateLimit, http.StatusTooManyRequests, true},
@@ -114,11 +100,11 @@ func (r *refusal) explain(attempts []pinch.Attempt) {
 		{plugin.ModelNotFound, http.StatusNotFound, false},
 	} {
 		if slices.ContainsFunc(attempts, func(a pinch.Attempt) bool { return a.Reason == rule.reason && !isBadOutput(a) }) {
-			r.Status, r.Reason, r.lasting = rule.status, rule.reason, !rule.passing
+			r.Status, r.Reason, r.permanent = rule.status, rule.reason, !rule.transient
 			break
 		}
 	}
-	if !r.lasting {
+	if !r.permanent {
 		r.retryAfter = soonestReturn(attempts)
 	}
 }
@@ -128,11 +114,11 @@ func isBadOutput(attempt pinch.Attempt) bool {
 	return attempt.Reason == plugin.Format && attempt.Outcome != pinch.Skipped && attempt.Status < http.StatusBadRequest
 }
 
-// soonestReturn is the wait until the first candidate with a passing fault has cooled down.
+// soonestReturn is the wait until the first candidate with a transient fault has cooled down.
 func soonestReturn(attempts []pinch.Attempt) (soonest time.Duration) {
 	for _, attempt := range attempts {
-		passing := (&plugin.Failure{Reason: attempt.Reason}).Passing() || attempt.Reason == plugin.Timeout
-		if wait := time.Until(attempt.CoolsUntil); passing && wait > 0 && (soonest == 0 || wait < soonest) {
+		transient := (&plugin.Failure{Reason: attempt.Reason}).Passing() || attempt.Reason == plugin.Timeout
+		if wait := time.Until(attempt.CoolsUntil); transient && wait > 0 && (soonest == 0 || wait < soonest) {
 			soonest = wait
 		}
 	}

@@ -92,17 +92,17 @@ func (a *modelAPIs) showModel(w http.ResponseWriter, r *http.Request) {
 
 // countTokens estimates, and says so: any model of the chain may answer, each
 // counts differently, and a CLI cannot be asked.
-func (a *modelAPIs) countTokens(w http.ResponseWriter, r *http.Request, x *wire.Exchange) {
-	if _, err := a.turnOf(r.Header, x); err != nil {
+func (a *modelAPIs) countTokens(w http.ResponseWriter, r *http.Request, exchange *wire.Exchange) {
+	if _, err := a.turnOf(r.Header, exchange); err != nil {
 		writeRefusal(w, r, refusalOf(err))
 		return
 	}
 	const perMessage, perTool = 4, 10
-	tokens := estimateParts(x.System)
-	for _, message := range x.Messages {
+	tokens := estimateParts(exchange.System)
+	for _, message := range exchange.Messages {
 		tokens += perMessage + estimateParts(message.Parts)
 	}
-	for _, tool := range x.Tools {
+	for _, tool := range exchange.Tools {
 		tokens += perTool + estimateText(tool.Name+tool.Description+string(tool.Schema))
 	}
 	w.Header().Set("X-Pinch-Estimated", "true")

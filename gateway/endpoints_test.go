@@ -58,7 +58,7 @@ func startAPIs(t *testing.T, upstream modeltest.Protocol, options modelAPIOption
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = engine.Close() })
-	options.finished = func(_ *http.Request, _ *pinch.Result, err error) { rig.ended <- err }
+	options.finished = func(_ *pinch.Result, err error) { rig.ended <- err }
 	mux := http.NewServeMux()
 	mountModelAPIs(mux, engine, options)
 	server := httptest.NewServer(mux)

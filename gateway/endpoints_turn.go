@@ -32,31 +32,31 @@ func agentOfModel(model string) (id string, ok bool) {
 
 // turnOf decides from the model's name and the headers what kind of turn a
 // request is, for whom, and in which session.
-func (a *modelAPIs) turnOf(header http.Header, x *wire.Exchange) (pinch.Turn, error) {
-	if x.Model == "" {
+func (a *modelAPIs) turnOf(header http.Header, exchange *wire.Exchange) (pinch.Turn, error) {
+	if exchange.Model == "" {
 		return pinch.Turn{}, &pinch.RequestError{Problem: `the request needs a model: "pinch" for the agent, "auto" for a plain call, or one of /v1/models`}
 	}
 	// Each round of such a loop would start one more process.
 	if a.engine.IsAnswering(header.Get("X-Claude-Code-Session-Id")) {
 		return pinch.Turn{}, &pinch.RequestError{Problem: "this CLI is a backend of the gateway that it calls; take the gateway's URL out of the CLI's settings, and set it for one command instead"}
 	}
-	agentID, isAgent := agentOfModel(x.Model)
+	agentID, isAgent := agentOfModel(exchange.Model)
 	agent, err := a.agent(cmp.Or(header.Get("X-Openclaw-Agent-Id"), agentID))
 	if err != nil {
 		return pinch.Turn{}, err
 	}
 	turn := pinch.Turn{
 		Agent: agent.ID, SessionKey: cmp.Or(header.Get("X-Pinch-Session"), header.Get("X-Openclaw-Session-Key")),
-		Messages: x.Messages, System: x.System, Tools: x.Tools, Params: x.Params, Thinking: x.Thinking,
-		Plain: !isAgent, NoReset: x.Stream, HideThinking: x.HideThinking, Channel: "http",
+		Messages: exchange.Messages, System: exchange.System, Tools: exchange.Tools, Params: exchange.Params, Thinking: exchange.Thinking,
+		Plain: !isAgent, NoReset: exchange.Stream, HideThinking: exchange.HideThinking, Channel: "http",
 	}
-	model := x.Model
+	model := exchange.Model
 	if isAgent {
-		model, turn.Approve, turn.User = autoModel, a.approve, x.User
+		model, turn.Approve, turn.User = autoModel, a.approve, exchange.User
 		// A caller that resends its history may hold many conversations as one user.
 		// The prefix keeps a user's name from being that of another session.
-		if turn.SessionKey == "" && x.User != "" && len(x.Messages) == 1 {
-			turn.SessionKey = "openai-user:" + x.User
+		if turn.SessionKey == "" && exchange.User != "" && len(exchange.Messages) == 1 {
+			turn.SessionKey = "openai-user:" + exchange.User
 		}
 	}
 	turn.Model, err = a.chosenModel(agent, cmp.Or(header.Get("X-Openclaw-Model"), model))

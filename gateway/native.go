@@ -20,29 +20,43 @@ import (
 // nothing ran, so the client may run the turn elsewhere. A disconnect cancels it.
 func (s *Server) turn(w http.ResponseWriter, r *http.Request) {
 	var request gatewayapi.Turn
-	if !readJSON(w, r, &request) || request.Caller != nil && !s.standsInFor(w, r, request.Caller) {
+	if !readJSON(w, r, &request) {
+		return
+	}
+	if request.Caller != nil && !s.standsInFor(w, r, request.Caller) {
 		return
 	}
 	ctx, stream := startLines(r.Context(), w)
 	defer stream.close()
-	var asked *lineStream
+	var askingClient *lineStream
 	if request.CanAsk {
-		asked = stream
+		askingClient = stream
 	}
 	result, err := s.engine.Run(ctx, pinch.Turn{
 		Agent: request.Agent, SessionKey: request.SessionKey, Message: request.Message, Images: request.Images,
 		Model: request.Model, Fallbacks: request.Fallbacks, Thinking: request.Thinking, AuthProfile: request.AuthProfile,
-		Timeout: time.Duration(max(-1, min(request.TimeoutMs, math.MaxInt64/int64(time.Millisecond)))) * time.Millisecond,
+		Timeout: milliseconds(request.TimeoutMs),
 		Account: request.Account, Channel: cmp.Or(request.Channel, "http"),
 		OnEvent: func(event pinch.Event) { stream.send(gatewayapi.Line{Event: &event}) },
-		Approve: func(ctx context.Context, approval pinch.Approval) bool { return s.approvals.ask(ctx, approval, asked) },
+		Approve: func(ctx context.Context, approval pinch.Approval) bool {
+			return s.approvals.ask(ctx, approval, askingClient)
+		},
 	})
+	if cause := context.Cause(ctx); result == nil && errors.Is(cause, errAccessEnded) {
+		err = cause
+	}
 	s.finished(result, err)
 	last := gatewayapi.Line{Result: result, Error: gatewayapi.ErrorOf(err)}
 	if errors.Is(err, pinch.ErrClosed) {
 		last.Error.Message = "the gateway was stopped before the turn's end"
 	}
 	stream.send(last)
+}
+
+// milliseconds converts a caller's number without overflow. A negative one stays negative.
+func milliseconds(count int64) time.Duration {
+	const most = math.MaxInt64 / int64(time.Millisecond)
+	return time.Duration(max(-1, min(count, most))) * time.Millisecond
 }
 
 // match says whether the gateway would take a caller's turns.
@@ -53,7 +67,8 @@ func (s *Server) match(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// standsInFor has answered if it returns false.
+// standsInFor reports whether this engine would run a turn as the caller's own
+// would. If it returns false, it has answered.
 func (s *Server) standsInFor(w http.ResponseWriter, r *http.Request, caller *gatewayapi.Caller) bool {
 	why := "the version of pinch differs"
 	if caller.Version == s.options.Version {

@@ -53,8 +53,8 @@ type Server struct {
 	started time.Time
 	// host is the bind address, which a reload cannot change.
 	host netip.Addr
-	// key is the token for processes that can read the state folder.
-	key string
+	// localKey is accepted like the token, from processes that can read the state folder.
+	localKey string
 
 	// open serves what needs no token, and passes the rest to guarded.
 	open, guarded *http.ServeMux
@@ -63,10 +63,17 @@ type Server struct {
 	signIns       signIns
 	meters        *meters
 	work          work
-	reloading     sync.Mutex
-	// configError is why the last reload failed, and unreadable says that Load did.
+	// configError is why the last reload failed, or nil.
 	configError atomic.Pointer[string]
-	unreadable  atomic.Bool
+
+	// reloading guards the three fields below it, and changes of access.
+	reloading sync.Mutex
+	// inputs are the files and secrets that the next config must have too.
+	inputs gatewayapi.Inputs
+	// published says that commands read the inputs from the state folder.
+	published bool
+	// loadFailed says that the last reload could not even read the config.
+	loadFailed bool
 
 	// The rest is set by Start.
 	url        string
@@ -74,14 +81,15 @@ type Server struct {
 	cancel     context.CancelCauseFunc
 	background sync.WaitGroup
 	lock       *flock.Flock
-	withdraw   func()
+	// withdraw removes the record by which commands find this gateway.
+	withdraw func()
 }
 
 // New builds a server on an engine, which should have KeepAlive set. It makes
 // the token if there is none yet, and refuses an unsafe config with a [*config.Error].
 func New(engine *pinch.Engine, options Options) (*Server, error) {
 	s := &Server{
-		engine: engine, options: options, log: options.Logger, started: time.Now(), key: rand.Text(),
+		engine: engine, options: options, log: options.Logger, started: time.Now(), localKey: rand.Text(),
 		open: http.NewServeMux(), guarded: http.NewServeMux(), approvals: newApprovals(),
 	}
 	if s.log == nil {
@@ -93,7 +101,11 @@ func New(engine *pinch.Engine, options Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.access.Store(access)
+	s.setAccess(access)
+	s.inputs, err = gatewayapi.InputsOf(context.Background(), engine.Config(), nil)
+	if err != nil {
+		return nil, err
+	}
 	s.meters = newMeters(s)
 	s.route()
 	return s, nil
@@ -106,8 +118,9 @@ func (s *Server) route() {
 
 	models := http.NewServeMux()
 	mountModelAPIs(models, s.engine, modelAPIOptions{
+		log:      s.log,
 		approve:  func(ctx context.Context, approval pinch.Approval) bool { return s.approvals.ask(ctx, approval, nil) },
-		finished: func(_ *http.Request, result *pinch.Result, err error) { s.finished(result, err) },
+		finished: s.finished,
 	})
 	s.guarded.Handle("/v1/", s.work.admit(models))
 	s.guarded.Handle("/metrics", only(http.MethodGet, s.meters.serve))
@@ -136,10 +149,18 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		// Even a body that is refused gets read, to keep the connection.
 		_ = http.NewResponseController(w).SetReadDeadline(start.Add(bodyTime))
 	}
-	if s.access.Load().admitsSite(response, r) {
-		s.open.ServeHTTP(response, r)
+	panicked := catchPanic(s.log, "the request", func() {
+		if s.access.Load().admitsSite(response, r) {
+			s.open.ServeHTTP(response, r)
+		}
+	})
+	if panicked != nil && response.started {
+		// Only a broken connection can still tell the caller that the response is not whole.
+		defer panic(http.ErrAbortHandler)
+	} else if panicked != nil {
+		writeRefusal(response, r, refusalOf(panicked))
 	}
-	// The pattern, not the path, which is the caller's text.
+	// The pattern is recorded, not the path, which is the caller's text.
 	s.meters.request(r.Pattern, response.status)
 	level := slog.LevelInfo
 	if r.Method != http.MethodPost && response.status < http.StatusBadRequest {
@@ -148,14 +169,26 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.log.Log(r.Context(), level, "request", "route", r.Pattern, "status", response.status, "ms", time.Since(start).Milliseconds())
 }
 
+// A statusWriter notes a response's status, and whether it is too late to change it.
 type statusWriter struct {
 	http.ResponseWriter
-	status int
+	status  int
+	started bool
 }
 
 func (w *statusWriter) WriteHeader(status int) {
-	w.status = status
+	w.status, w.started = status, true
 	w.ResponseWriter.WriteHeader(status)
+}
+
+func (w *statusWriter) Write(data []byte) (int, error) {
+	w.started = true
+	return w.ResponseWriter.Write(data)
+}
+
+func (w *statusWriter) FlushError() error {
+	w.started = true
+	return http.NewResponseController(w.ResponseWriter).Flush()
 }
 
 func (w *statusWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
@@ -172,7 +205,12 @@ func (s *Server) Start(port int) (url string, err error) {
 	if err != nil {
 		return "", errors.Join(err, s.lock.Close())
 	}
-	if s.withdraw, err = (gatewayapi.Record{PID: os.Getpid(), URL: s.url, Key: s.key}).Publish(stateDir); err != nil {
+	// Whoever finds the record must find this gateway's inputs, not those of the last.
+	err = s.publishInputs()
+	if err == nil {
+		s.withdraw, err = gatewayapi.Record{PID: os.Getpid(), URL: s.url, Key: s.localKey}.Publish(stateDir)
+	}
+	if err != nil {
 		return "", errors.Join(err, listener.Close(), s.lock.Close())
 	}
 	ctx, cancel := context.WithCancelCause(context.Background())
@@ -182,19 +220,26 @@ func (s *Server) Start(port int) (url string, err error) {
 		BaseContext: func(net.Listener) context.Context { return ctx },
 		ErrorLog:    slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
 	}
-	s.background.Go(func() {
+	s.spawn("serving", func() {
 		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			s.log.Error("cannot accept connections", "error", err)
 		}
 	})
-	s.background.Go(s.engine.Warm)
+	s.spawn("the start of spares", s.engine.Warm)
+	s.spawn("tidying", func() { sweepRedirectFiles(redirectDir(s.engine.Config())) })
 	if s.options.Load != nil {
 		seen := s.stamps()
-		s.background.Go(func() { s.watchConfig(ctx, seen) })
+		s.spawn("the watch on the config", func() { s.watchConfig(ctx, seen) })
 	}
 	return s.url, nil
 }
 
+// spawn starts a goroutine that Shutdown waits for. If it panics, the gateway goes on.
+func (s *Server) spawn(task string, run func()) {
+	s.background.Go(func() { _ = catchPanic(s.log, task, run) })
+}
+
+// claim takes the lock that only one gateway of a state folder can hold.
 func (s *Server) claim(stateDir string) error {
 	if err := os.MkdirAll(stateDir, 0o700); err != nil {
 		return err
@@ -245,56 +290,6 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	_ = s.http.Shutdown(farewell)
 	err := s.http.Close()
 	s.background.Wait()
+	s.signIns.removeRedirectFiles()
 	return errors.Join(err, s.lock.Close())
-}
-
-// work counts the requests that a shutdown waits for.
-type work struct {
-	mu      sync.Mutex
-	running int
-	// drained is nil until a shutdown, and closed once nothing runs.
-	drained chan struct{}
-}
-
-func (k *work) admit(next http.Handler) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		if !k.enter() {
-			writeRefusal(w, r, refusalOf(pinch.ErrClosed))
-			return
-		}
-		defer k.leave()
-		next.ServeHTTP(w, r)
-	}
-}
-
-func (k *work) enter() bool {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.drained == nil {
-		k.running++
-	}
-	return k.drained == nil
-}
-
-func (k *work) leave() {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.running--; k.running == 0 && k.drained != nil {
-		close(k.drained)
-	}
-}
-
-func (k *work) drain() (running int, drained <-chan struct{}) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.drained = make(chan struct{}); k.running == 0 {
-		close(k.drained)
-	}
-	return k.running, k.drained
-}
-
-func (k *work) state() (running int, draining bool) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return k.running, k.drained != nil
 }

@@ -173,7 +173,7 @@ func TestTokenIsMadeOnceAndPrivate(t *testing.T) {
 	var tokens [8]string
 	var racing sync.WaitGroup
 	for i := range tokens {
-		racing.Go(func() { tokens[i], _ = Token(t.Context(), cfg) })
+		racing.Go(func() { tokens[i], _ = gatewayapi.Token(t.Context(), cfg) })
 	}
 	racing.Wait()
 	r.mount()
@@ -182,10 +182,10 @@ func TestTokenIsMadeOnceAndPrivate(t *testing.T) {
 			t.Fatalf("of %q, one is refused", tokens)
 		}
 	}
-	if info, err := os.Stat(TokenPath(cfg)); err != nil || info.Mode() != 0o600 {
+	if info, err := os.Stat(gatewayapi.TokenPath(cfg)); err != nil || info.Mode() != 0o600 {
 		t.Errorf("got %v, %v", info, err)
 	}
-	r.must(os.WriteFile(TokenPath(cfg), []byte("\uFEFFmine\r\n"), 0o600))
+	r.must(os.WriteFile(gatewayapi.TokenPath(cfg), []byte("\uFEFFmine\r\n"), 0o600))
 	if r.must(r.Reload()); !r.accepts("mine") || r.accepts(tokens[0]) {
 		t.Error("an edited token file was not taken up")
 	}
@@ -350,11 +350,11 @@ func TestAnAnswerThatCannotBeStoredIsDelivered(t *testing.T) {
 	if result, err := client.Run(t.Context(), pinch.Turn{Message: "hi"}); !errors.Is(err, pinch.ErrNotStored) || result.Text != modeltest.DefaultText {
 		t.Errorf("got %+v, %v", result, err)
 	}
-	got := r.call("POST", "/v1/responses", `{"model":"pinch","input":"hi"}`, "X-Api-Key", r.key, "X-Pinch-Session", "main")
+	got := r.call("POST", "/v1/responses", `{"model":"pinch","input":"hi"}`, "X-Api-Key", r.localKey, "X-Pinch-Session", "main")
 	if got.Code != 200 || !strings.Contains(got.Body.String(), modeltest.DefaultText) || !strings.Contains(got.Header().Get("X-Pinch-Notice"), "could not be stored") {
 		t.Errorf("got %d, %v, %s", got.Code, got.Header(), got.Body)
 	}
-	got = r.call("POST", "/v1/responses", `{"model":"pinch","input":"hi","stream":true}`, "X-Api-Key", r.key, "X-Pinch-Session", "main")
+	got = r.call("POST", "/v1/responses", `{"model":"pinch","input":"hi","stream":true}`, "X-Api-Key", r.localKey, "X-Pinch-Session", "main")
 	if _, after, _ := strings.Cut(got.Body.String(), modeltest.DefaultText); !strings.Contains(after, "could not be stored") {
 		t.Errorf("the stream does not own up after its text: %s", got.Body)
 	}

@@ -2,8 +2,26 @@
 // port. A cookie would also be sent to every other server on this host.
 const keyName = "pinch.key";
 
-/** Tells of "signedout", "offline" and "online". */
+/** Tells of "offline" and "online", of a "refused" key, and that the tab is "leaving" after Sign out. */
 export const connection = new EventTarget();
+
+// All tabs share the key, and most make no request by which to learn of its end.
+const refusedKeys = new BroadcastChannel("refused keys");
+refusedKeys.addEventListener("message", (event) => noteRefused(event.data));
+addEventListener("storage", (event) => {
+	if (event.storageArea === localStorage && !hasKey()) leave();
+});
+
+/** A key that has been replaced meanwhile is no reason to ask again. @param {string | null} key */
+function noteRefused(key) {
+	if (key === localStorage.getItem(keyName)) connection.dispatchEvent(new Event("refused"));
+}
+
+/** Reloads, so that nothing of the conversations stays in the tab. */
+function leave() {
+	connection.dispatchEvent(new Event("leaving"));
+	location.reload();
+}
 
 export class Refusal extends Error {
 	/** @param {number} status @param {string} message */
@@ -30,8 +48,11 @@ async function request(path, { body, signal, token }) {
 	});
 	connection.dispatchEvent(new Event("online"));
 	if (response.ok) return response;
-	// A key that has been replaced meanwhile is no reason to ask again.
-	if (response.status === 401 && token === undefined && key === localStorage.getItem(keyName)) connection.dispatchEvent(new Event("signedout"));
+	if (response.status === 401 && token === undefined) {
+		noteRefused(key);
+		// oxlint-disable-next-line require-post-message-target-origin -- a channel has one origin
+		refusedKeys.postMessage(key);
+	}
 	const refusal = await response.json().catch(() => null);
 	throw new Refusal(response.status, refusal?.error?.message ?? `The gateway answered with status ${response.status}.`);
 }
@@ -64,11 +85,12 @@ export function hasKey() {
 	return localStorage.getItem(keyName) !== null;
 }
 
+/** Signs every tab out, and ends their streams and turns. */
 export async function signOut() {
 	// The key is forgotten even if the gateway cannot be told.
 	await call("signout", { body: {} }).catch(() => {});
 	localStorage.removeItem(keyName);
-	location.reload();
+	leave();
 }
 
 /** @param {number} ms */

@@ -6,7 +6,7 @@ import { fill, h, icon, problem, sentence } from "./dom.js";
 import { tick } from "./format.js";
 import { overview } from "./overview.js";
 import { sessions } from "./sessions.js";
-import { askForToken, useLink } from "./signin.js";
+import { askForToken, isAskingForToken, useLink } from "./signin.js";
 import { usage } from "./usage.js";
 
 /** @type {{name: Parameters<typeof icon>[0], title: string, view: View}[]} */
@@ -63,14 +63,18 @@ async function start() {
 			h("nav", { "aria-label": "Views" }, ...links),
 			hasKey() && leave),
 		h("div", { class: "content" }, offline, main));
-	connection.addEventListener("signedout", () => document.querySelector("dialog") ?? askForToken().then(route));
+	connection.addEventListener("refused", () => {
+		if (!isAskingForToken()) askForToken().then(route);
+	});
 	for (const state of ["online", "offline"]) connection.addEventListener(state, () => offline.toggleAttribute("hidden", state === "online"));
 	onQuestions((questions) => {
 		fill(badge, questions.length > 0 && String(questions.length));
 		setTitle();
 	});
-	// While the sign-in form is up, a pasted link is its to use.
-	addEventListener("hashchange", () => document.querySelector("dialog") ?? Promise.resolve(useLink()).then(route, route));
+	addEventListener("hashchange", () => {
+		// While the sign-in form is up, it is the form that uses a pasted link.
+		if (!isAskingForToken()) Promise.resolve(useLink()).then(route, route);
+	});
 	setInterval(tick, 1000);
 	watchQuestions();
 	await route();

@@ -1,5 +1,5 @@
 /** @import {Catalog, Line, Transcript, View} from "./types.js" */
-import { call, Refusal, stream } from "./api.js";
+import { call, connection, Refusal, stream } from "./api.js";
 import { Composer } from "./composer.js";
 import { address, choice, empty, fill, h, heading, problem } from "./dom.js";
 import { Reply } from "./reply.js";
@@ -50,6 +50,7 @@ class Room {
 		this.scroller.scrollTop = 0;
 		// Leaving the page would end the turn.
 		addEventListener("beforeunload", (event) => event.preventDefault(), turn);
+		connection.addEventListener("leaving", () => turn.abort(), turn);
 		const body = {
 			agent: this.agent, sessionKey: this.session, model: this.model, message: draft.text, channel: "web", canAsk: true,
 			// The gateway reads the type from the bytes, which a file's name can belie.

@@ -11,8 +11,7 @@ import { fill, problem } from "./dom.js";
 export async function live(element, path, signal, draw) {
 	let shown = "";
 	element.classList.add("stack");
-	for (; !signal.aborted; await pause(2000)) {
-		if (document.hidden && shown) continue;
+	const refresh = async () => {
 		try {
 			/** @type {T} */
 			const data = await call(path, { signal });
@@ -24,6 +23,10 @@ export async function live(element, path, signal, draw) {
 			if (!signal.aborted && shown !== String(error)) fill(element, problem("This could not be loaded", error));
 			shown = String(error);
 		}
+	};
+	while (!signal.aborted) {
+		if (!document.hidden || !shown) await refresh();
+		await pause(2000);
 	}
 }
 

@@ -11,6 +11,10 @@ export function useLink() {
 	return signIn({ code });
 }
 
+export function isAskingForToken() {
+	return document.querySelector("dialog.signin") !== null;
+}
+
 /**
  * Covers the page until the person has signed in, here or in another tab. What
  * is under it, such as a half-written message, stays.

@@ -1,5 +1,6 @@
 // Package gatewayapi is the gateway's own protocol under /pinch/v1/: its
-// messages, the record by which a gateway is found, and a client.
+// messages, a client, and the files in the state folder by which commands find a
+// gateway, its token and its config's inputs.
 package gatewayapi
 
 import (
@@ -75,7 +76,14 @@ type Answer struct {
 // A SignIn is the response of POST /pinch/v1/signin/code, and the body of POST /pinch/v1/signin.
 type SignIn struct {
 	Code string `json:"code,omitzero"`
+	// File takes the place of Code in a response to ?as=file. It is the path of a
+	// private page that leads to the [PageLink].
+	File string `json:"file,omitzero"`
 }
+
+// PageLink is the address at which a code signs a browser in. No browser sends a
+// fragment, so the code is in no proxy's log.
+func PageLink(gatewayURL, code string) string { return gatewayURL + "/#code=" + code }
 
 // Status is the response of GET /pinch/v1/status.
 type Status struct {

@@ -109,17 +109,19 @@ func (c *Client) open(ctx context.Context, path string, value any) (io.ReadClose
 // send gives up on a gateway that does not ask for the body, or answer, in time.
 func (c *Client) send(ctx context.Context, request *http.Request, body *heldBody) (*http.Response, error) {
 	sending, cancel := context.WithCancelCause(ctx)
-	defer time.AfterFunc(wakeTime, func() {
+	giveUp := time.AfterFunc(wakeTime, func() {
 		if body.withhold() {
 			cancel(fmt.Errorf("process %d does not respond; it may be suspended", c.PID))
 		}
-	}).Stop()
+	})
+	defer giveUp.Stop()
 	response, err := c.transport.RoundTrip(request.WithContext(sending))
 	if err == nil {
 		response.Body = cancelOnClose{response.Body, cancel}
 		return response, nil
 	}
-	if cancel(nil); ctx.Err() == nil && body.withhold() {
+	cancel(nil)
+	if ctx.Err() == nil && body.withhold() {
 		return nil, &DeclinedError{"the gateway cannot be reached: " + err.Error()}
 	}
 	return nil, err
@@ -134,7 +136,9 @@ type heldBody struct {
 }
 
 func (b *heldBody) Read(p []byte) (int, error) {
-	if b.decide.Do(func() {}); b.withheld {
+	// The first read decides that the body is sent.
+	b.decide.Do(func() {})
+	if b.withheld {
 		return 0, io.ErrClosedPipe
 	}
 	return b.data.Read(p)
@@ -174,7 +178,20 @@ func (c *Client) Status(ctx context.Context) (status Status, err error) {
 func (c *Client) PageLink(ctx context.Context) (string, error) {
 	var signIn SignIn
 	err := c.call(ctx, "signin/code", struct{}{}, &signIn)
-	return c.URL + "/#code=" + signIn.Code, err
+	return PageLink(c.URL, signIn.Code), err
+}
+
+// PageFile returns the path of a file that leads to a [Client.PageLink], and that
+// only its owner can read. The gateway removes it once the link is used or has expired.
+func (c *Client) PageFile(ctx context.Context) (string, error) {
+	var signIn SignIn
+	if err := c.call(ctx, "signin/code?as=file", struct{}{}, &signIn); err != nil {
+		return "", err
+	}
+	if signIn.File == "" {
+		return "", errors.New("the gateway is of another version; restart it")
+	}
+	return signIn.File, nil
 }
 
 // Match returns a [*DeclinedError] if the gateway would decline the Caller's turns.
@@ -192,16 +209,18 @@ func (c *Client) Run(ctx context.Context, turn pinch.Turn) (*pinch.Result, error
 	if _, declined := errors.AsType[*DeclinedError](err); declined {
 		return nil, err
 	} else if err != nil {
-		return nil, lost(ctx, err)
+		return nil, lostError(ctx, err)
 	}
 	defer body.Close()
-	asking := asking{client: c, approve: turn.Approve, withdraw: map[string]context.CancelFunc{}}
-	defer asking.end()
-	for decoder := jsontext.NewDecoder(body, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true)); ; {
+	questions := openQuestions{client: c, approve: turn.Approve, withdraw: map[string]context.CancelFunc{}}
+	defer questions.withdrawAll()
+	decoder := jsontext.NewDecoder(body, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+	for {
 		var line Line
-		switch err := json.UnmarshalDecode(decoder, &line); {
-		case err != nil:
-			return nil, lost(ctx, err)
+		if err := json.UnmarshalDecode(decoder, &line); err != nil {
+			return nil, lostError(ctx, err)
+		}
+		switch {
 		case line.Error != nil:
 			return line.Result, line.Error
 		case line.Result != nil:
@@ -209,9 +228,9 @@ func (c *Client) Run(ctx context.Context, turn pinch.Turn) (*pinch.Result, error
 		case line.Event != nil && turn.OnEvent != nil:
 			turn.OnEvent(*line.Event)
 		case line.Question != nil && turn.Approve != nil:
-			asking.ask(ctx, *line.Question)
-		case asking.withdraw[line.Settled] != nil:
-			asking.withdraw[line.Settled]()
+			questions.ask(ctx, *line.Question)
+		case questions.withdraw[line.Settled] != nil:
+			questions.withdraw[line.Settled]()
 		}
 	}
 }
@@ -234,33 +253,33 @@ func (c *Client) encode(turn pinch.Turn) (*Turn, error) {
 	}, nil
 }
 
-func lost(ctx context.Context, err error) error {
+func lostError(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	return fmt.Errorf("lost the gateway before the turn's end (%w)\nhint: the turn may have run, so it was not sent again; see pinch sessions show", err)
 }
 
-// asking puts one turn's questions to a person, while its events go on.
-type asking struct {
+// openQuestions puts one turn's questions to a person, while its events go on.
+type openQuestions struct {
 	client   *Client
 	approve  func(context.Context, pinch.Approval) bool
 	withdraw map[string]context.CancelFunc
-	open     sync.WaitGroup
+	asking   sync.WaitGroup
 }
 
-func (a *asking) ask(ctx context.Context, question Question) {
-	ctx, a.withdraw[question.ID] = context.WithCancel(ctx)
-	a.open.Go(func() {
-		answer := Answer{Allow: a.approve(ctx, question.Approval)}
+func (q *openQuestions) ask(ctx context.Context, question Question) {
+	ctx, q.withdraw[question.ID] = context.WithCancel(ctx)
+	q.asking.Go(func() {
+		answer := Answer{Allow: q.approve(ctx, question.Approval)}
 		// An answer that does not arrive is silence, which denies.
-		_ = a.client.call(ctx, "approvals/"+question.ID, answer, &struct{}{})
+		_ = q.client.call(ctx, "approvals/"+question.ID, answer, &struct{}{})
 	})
 }
 
-func (a *asking) end() {
-	for _, withdraw := range a.withdraw {
+func (q *openQuestions) withdrawAll() {
+	for _, withdraw := range q.withdraw {
 		withdraw()
 	}
-	a.open.Wait()
+	q.asking.Wait()
 }

@@ -34,7 +34,8 @@ func (r Record) Publish(stateDir string) (withdraw func(), err error) {
 		return nil, err
 	}
 	// It has its lock before it has its name, so no reader finds it without.
-	if err = errors.Join(syscall.Flock(int(file.Fd()), syscall.LOCK_EX), plugin.WriteJSONLine(file, r)); err == nil {
+	err = errors.Join(syscall.Flock(int(file.Fd()), syscall.LOCK_EX), plugin.WriteJSONLine(file, r))
+	if err == nil {
 		err = os.Rename(file.Name(), path)
 	}
 	if err != nil {

@@ -1,4 +1,4 @@
-package gateway
+package gatewayapi
 
 import (
 	"context"
@@ -34,7 +34,8 @@ func Token(ctx context.Context, cfg *config.Config) (token string, err error) {
 	if err != nil {
 		return "", err
 	}
-	if token = strings.TrimSpace(token); token == "" || strings.ContainsFunc(token, unicode.IsControl) {
+	token = strings.TrimSpace(token)
+	if token == "" || strings.ContainsFunc(token, unicode.IsControl) {
 		return "", &config.Error{Problem: "the gateway's token must be one line of text; correct gateway.auth.token, or delete " + TokenPath(cfg)}
 	}
 	return token, nil
