@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [e2e, openclaw]
+  build-tags: [e2e, openclaw, manuals]
 linters:
   enable: [bodyclose, errorlint, gocritic, misspell, nolintlint, revive, unconvert, unparam, usestdlibvars]
   exclusions:

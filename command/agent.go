@@ -76,12 +76,15 @@ func (a *app) agentCommand() *cobra.Command {
 		Long: `Send one message and print the answer. The conversation goes on from the last
 message with the same --session-key, whichever model answered that.
 
-Stdin is read only if neither -m nor --message-file is given. On a terminal the
-answer streams; a pipe gets it whole, once a model has finished it.
+Piped or redirected text is added after the message. In a script, a stdin that is
+silent for 3 seconds is left out, with a notice; --message-file - waits for it, and
+</dev/null keeps pinch from reading it, as a "while read" loop needs.
+
+On a terminal the answer streams; a pipe gets it whole, once a model has finished it.
 The messages /new, /reset, /status, /model, /think and /compact are commands.`,
 		Example: `  pinch agent -m "What is a monad?"
   pinch agent -m hi --model claude-cli/sonnet --fallback google-gemini-cli
-  { echo "Review this:"; git diff; } | pinch agent --session-key review
+  git diff | pinch agent -m "Review this:" --session-key review
   pinch agent -m "What is wrong here?" --image screenshot.png --json`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 {
@@ -94,7 +97,7 @@ The messages /new, /reset, /status, /model, /think and /compact are commands.`,
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVarP(&f.turn.Message, "message", "m", "", "the message `text`")
-	flags.StringVar(&f.messageFile, "message-file", "", "read the message from a `file`; - is stdin")
+	flags.StringVar(&f.messageFile, "message-file", "", "read the message from a `file`; - waits for stdin, also beside -m")
 	flags.StringArrayVar(&f.images, "image", nil, "attach an image `file` (repeatable)")
 	f.addTo(cmd)
 	flags.BoolVar(&f.dryRun, "dry-run", false, "show what would run, and run nothing")
@@ -110,17 +113,11 @@ func (a *app) agent(cmd *cobra.Command, f *agentFlags) error {
 	if turn.Images, err = readImages(ctx, f.images); err != nil {
 		return err
 	}
-	switch given, fromFile := cmd.Flags().Changed("message"), cmd.Flags().Changed("message-file"); {
-	case given && fromFile:
-		return usagef("give the message with -m or with --message-file, not both")
-	case fromFile:
-		turn.Message, err = a.readText(ctx, f.messageFile, pinch.MaxMessageBytes)
-	case !given && !isTerminal(a.Stdin):
-		turn.Message, err = a.readText(ctx, "-", pinch.MaxMessageBytes)
-	}
+	message, err := a.readMessage(ctx, f, cmd.Flags().Changed("message"), cmd.Flags().Changed("message-file"))
 	if err != nil {
 		return err
 	}
+	turn.Message = message.text
 	if strings.TrimSpace(turn.Message) == "" && len(turn.Images) == 0 {
 		if !f.dryRun {
 			return usagef("there is no message\nhint: give one with -m TEXT or --message-file FILE, or pipe it in")
@@ -130,7 +127,8 @@ func (a *app) agent(cmd *cobra.Command, f *agentFlags) error {
 	if f.dryRun {
 		return a.withEngine(func(engine *pinch.Engine) error { return a.dryRun(ctx, engine, turn) })
 	}
-	return a.withRunner(f.local, a.engineOptions(), func(r runner) error { return a.runTurn(ctx, r, turn) })
+	err = a.withRunner(f.local, a.engineOptions(), func(r runner) error { return a.runTurn(ctx, r, turn) })
+	return errors.Join(err, message.lateText())
 }
 
 // readText reads a file that the user named, which may be a pipe, or stdin for "-".

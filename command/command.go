@@ -66,9 +66,6 @@ func Run(ctx context.Context, process Process, plugins ...plugin.Plugin) int {
 	return a.report(ctx, err)
 }
 
-// Tree returns the commands, to generate man pages and the like from. To run one, call [Run].
-func Tree() *cobra.Command { return new(app).rootCommand() }
-
 // An app is one run of the command line.
 type app struct {
 	Process

@@ -129,7 +129,7 @@ func TestDocsConfigsAreValid(t *testing.T) {
 
 // parseCommandLine checks a command line as far as is possible without running it.
 func parseCommandLine(args []string) error {
-	root := command.Tree()
+	root := command.NewRoot()
 	root.InitDefaultCompletionCmd()
 	cmd, rest, err := root.Find(args)
 	if err != nil {
@@ -152,7 +152,7 @@ func TestDocsCommandLinesParse(t *testing.T) {
 	for _, p := range manual(t) {
 		scripts[p.path] = p.blocks["sh"]
 	}
-	for commands := command.Tree().Commands(); len(commands) > 0; commands = append(commands[1:], commands[0].Commands()...) {
+	for commands := command.NewRoot().Commands(); len(commands) > 0; commands = append(commands[1:], commands[0].Commands()...) {
 		scripts[commands[0].CommandPath()+" --help"] = []string{commands[0].Example}
 	}
 	for source, list := range scripts {

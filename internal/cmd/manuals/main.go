@@ -1,3 +1,5 @@
+//go:build manuals
+
 // Manuals writes pinch's man pages and shell completions into a share folder. It
 // is a program of its own to keep the Markdown renderer out of pinch.
 package main
