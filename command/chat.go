@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -88,7 +87,7 @@ func (c *chat) run(ctx context.Context) error {
 		c.greet(plan)
 	}
 	if attended && c.animated {
-		editor := newEditor(c.Stdin.(*os.File), c.Stderr, filepath.Join(c.engine.Config().StateDir, "chat-history"), c.notice)
+		editor := newEditor(c.Stdin.(*os.File), c.Stderr, &recall{engine: c.engine, agent: plan.Agent, key: plan.SessionKey})
 		defer editor.close()
 		// A second Ctrl-C may come between the end of a turn and the next prompt.
 		defer divertInterrupt(ctx, func() {})()
@@ -134,15 +133,27 @@ func (c *chat) greet(plan *pinch.Plan) {
 
 // lineReader reads messages where lines cannot be edited.
 func (c *chat) lineReader() func(context.Context) (string, error) {
+	// Linux cuts a line that is typed at such a terminal to this length.
+	const cutLineBytes = 4095
 	lines := bufio.NewScanner(textfile.NewReader(c.Stdin))
 	lines.Buffer(nil, pinch.MaxMessageBytes)
+	attended, number := isTerminal(c.Stdin), 0
 	return func(ctx context.Context) (string, error) {
 		return readInput(ctx, func() (string, error) {
-			if isTerminal(c.Stdin) {
+			if attended {
 				c.writeStderr(promptText)
 			}
 			if lines.Scan() {
-				return lines.Text(), nil
+				number++
+				switch line := lines.Text(); {
+				case !attended:
+					return line, textfile.Check(fmt.Sprintf("line %d of stdin", number), line)
+				case len(line) >= cutLineBytes:
+					c.failed("the terminal has cut this line, so it was not sent\nhint: use pinch agent --message-file")
+					return "", nil
+				default:
+					return line, nil
+				}
 			}
 			if errors.Is(lines.Err(), bufio.ErrTooLong) {
 				return "", fmt.Errorf("a line is over the limit of %d MiB; send less at a time", pinch.MaxMessageBytes>>20)
@@ -174,6 +185,9 @@ func (c *chat) sendAttended(ctx context.Context, message string) error {
 }
 
 func (c *chat) send(ctx context.Context, message string) error {
+	if err := textfile.Check("the message", message); err != nil {
+		return usageError{err}
+	}
 	turn := c.turn
 	turn.Message = message
 	return c.runTurn(ctx, c, turn)

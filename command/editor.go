@@ -17,13 +17,12 @@ import (
 	"golang.org/x/term"
 
 	"example.com/pinch"
-	"example.com/pinch/internal/textfile"
 )
 
 const (
 	promptText = "> "
-	// maxTypedRunes is where x/term starts to drop keys.
-	maxTypedRunes = 4096
+	// fullLineRunes is the length of line at which x/term drops a key.
+	fullLineRunes = 4096
 	// maxInlinePaste is the longest paste that goes into the line as it is.
 	maxInlinePaste = 800
 
@@ -38,34 +37,40 @@ type editor struct {
 	keyboard *terminal
 	screen   io.Writer
 	lines    *term.Terminal
-	notice   func(string)
+	recall   *recall
 	keys     keys
 	// read waits for keys, under the context of the message being read.
 	read func() ([]byte, error)
 }
 
-func newEditor(keyboard *os.File, screen io.Writer, historyPath string, notice func(string)) *editor {
-	e := &editor{keyboard: &terminal{File: keyboard}, screen: screen, notice: notice}
+func newEditor(keyboard *os.File, screen io.Writer, recall *recall) *editor {
+	e := &editor{keyboard: &terminal{File: keyboard}, screen: screen, recall: recall}
 	e.lines = term.NewTerminal(struct {
 		io.Reader
 		io.Writer
 	}{e, screen}, promptText)
-	e.lines.History = loadHistory(historyPath, e.keys.holdsPaste)
+	e.lines.History = recall
+	e.lines.AutoCompleteCallback = growFullLine
 	return e
+}
+
+// growFullLine inserts the key that x/term would drop. It takes a longer line's keys itself.
+func growFullLine(line string, at int, key rune) (newLine string, newAt int, inserted bool) {
+	if utf8.RuneCountInString(line) != fullLineRunes || unsafeInLine(key) || !utf8.ValidRune(key) {
+		return "", 0, false
+	}
+	return line[:at] + string(key) + line[at:], at + utf8.RuneLen(key), true
 }
 
 func (e *editor) close() { e.lines.SetBracketedPasteMode(false) }
 
 // readMessage returns io.EOF for Ctrl-D.
 func (e *editor) readMessage(ctx context.Context) (string, error) {
+	e.recall.nextPrompt()
 	line, err := e.readLine(ctx)
-	switch {
-	case err != nil:
+	if err != nil {
 		fmt.Fprintln(e.screen)
 		return "", err
-	case utf8.RuneCountInString(line) >= maxTypedRunes:
-		e.notice(fmt.Sprintf("a typed line holds %d characters, so this one was cut and not sent\nhint: use pinch agent --message-file", maxTypedRunes))
-		return "", nil
 	}
 	return e.keys.expand(line), nil
 }
@@ -117,7 +122,7 @@ func (e *editor) Read(into []byte) (int, error) {
 // the line as a label, which stands for its exact text.
 type keys struct {
 	ready bytes.Buffer
-	// pending is the paste so far, or what may be the start of one.
+	// pending is the paste so far, or what may be the start of a paste or a character.
 	pending []byte
 	pasting bool
 	// labels alternates each label and its text.
@@ -138,7 +143,7 @@ func (k *keys) feed(typed []byte) {
 			}
 		case string(k.pending) == pasteStart:
 			k.pending, k.pasting = nil, true
-		case !strings.HasPrefix(pasteStart, string(k.pending)):
+		case !strings.HasPrefix(pasteStart, string(k.pending)) && utf8.FullRune(k.pending):
 			k.release()
 		}
 	}
@@ -146,6 +151,15 @@ func (k *keys) feed(typed []byte) {
 
 // release passes on keys that start no paste, though the last of them still may.
 func (k *keys) release() {
+	// x/term would drop a byte that is not UTF-8. As a paste it stays in the
+	// message, which is then refused.
+	if r, size := utf8.DecodeRune(k.pending); r == utf8.RuneError {
+		rest := k.pending[size:]
+		k.paste(string(k.pending[:size]))
+		k.pending = nil
+		k.feed(rest)
+		return
+	}
 	last := len(k.pending) - 1
 	switch k.pending[last] {
 	case ctrlC:
@@ -174,49 +188,3 @@ func (k *keys) paste(text string) {
 func unsafeInLine(r rune) bool { return unicode.IsControl(r) || r == utf8.RuneError }
 
 func (k *keys) expand(line string) string { return strings.NewReplacer(k.labels...).Replace(line) }
-
-func (k *keys) holdsPaste(line string) bool { return k.expand(line) != line }
-
-const maxHistoryLines = 1000
-
-// A lineHistory is a [term.History] that is kept in a private file. It is a
-// convenience, so a file that cannot be read or written does not stop a chat.
-type lineHistory struct {
-	path  string
-	lines []string
-	// passing reports the lines that would mean nothing to a later chat.
-	passing func(string) bool
-}
-
-func loadHistory(path string, passing func(string) bool) *lineHistory {
-	h := &lineHistory{path: path, passing: passing}
-	text, _ := textfile.Read(path, 64<<20)
-	for line := range strings.Lines(text) {
-		if line = strings.TrimRight(line, "\r\n"); line != "" && !strings.ContainsFunc(line, unsafeInLine) {
-			h.lines = append(h.lines, line)
-		}
-	}
-	if len(h.lines) > 2*maxHistoryLines {
-		h.lines = h.lines[len(h.lines)-maxHistoryLines:]
-		_ = textfile.Replace(path, []byte(strings.Join(h.lines, "\n")+"\n"))
-	}
-	return h
-}
-
-func (h *lineHistory) Len() int           { return len(h.lines) }
-func (h *lineHistory) At(back int) string { return h.lines[len(h.lines)-1-back] }
-
-// Add leaves a line that starts with a space out of the file, as shells do.
-func (h *lineHistory) Add(line string) {
-	if strings.TrimSpace(line) == "" || len(h.lines) > 0 && h.At(0) == line {
-		return
-	}
-	if h.lines = append(h.lines, line); line[0] == ' ' || h.passing(line) {
-		return
-	}
-	// Appending lets chats that run at the same time all keep their lines.
-	if file, err := os.OpenFile(h.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err == nil {
-		fmt.Fprintln(file, line)
-		file.Close()
-	}
-}

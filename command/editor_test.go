@@ -1,9 +1,6 @@
 package command
 
 import (
-	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -12,6 +9,8 @@ import (
 func TestKeys(t *testing.T) {
 	for _, c := range []struct{ typed, line, message string }{
 		{"a\x1b[Db", "a\x1b[Db", "a\x1b[Db"},
+		{"é茶", "é茶", "é茶"},
+		{"caf\xe9\r", "caf[paste 1: 1 line]\r", "caf\xe9\r"},
 		{"a\x03b", "a" + clearLine + "b", "a" + clearLine + "b"},
 		{"\x1b" + pasteStart + "short" + pasteEnd, "short", "short"},
 		{"see " + pasteStart + "a\r\tb\x03\r\n" + pasteEnd + "!", "see [paste 1: 2 lines]!", "see a\n\tb\x03\n!"},
@@ -39,23 +38,4 @@ func FuzzPaste(f *testing.F) {
 			t.Errorf("%q gave the line %q", text, line)
 		}
 	})
-}
-
-func TestLineHistory(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "history")
-	passing := func(line string) bool { return line == "label" }
-	first := loadHistory(path, passing)
-	for i := range 2 * maxHistoryLines {
-		first.Add(fmt.Sprint(i))
-	}
-	for _, line := range []string{"kept", "kept", " private", "label", ""} {
-		first.Add(line)
-	}
-	second := loadHistory(path, passing)
-	if first.At(0) != "label" || second.At(0) != "kept" || second.At(1) == "kept" || second.Len() != maxHistoryLines {
-		t.Errorf("the newest lines are %q, and then %q and %q of %d", first.At(0), second.At(0), second.At(1), second.Len())
-	}
-	if info, err := os.Stat(path); err != nil || info.Mode().Perm() != 0o600 {
-		t.Errorf("the file is %v, %v", info, err)
-	}
 }

@@ -125,7 +125,8 @@ func (a *app) printTranscript(engine *pinch.Engine, agent, name string, last int
 func (a *app) sessionsImport() *cobra.Command {
 	from := pinch.Import{Channel: "cli"}
 	cmd := a.engineCommand(func(ctx context.Context, engine *pinch.Engine, agent string, args []string) (err error) {
-		if from.Agent = agent; len(args) > 0 {
+		from.Agent = agent
+		if len(args) > 0 {
 			from.ID = args[0]
 		}
 		if from.Dir, err = os.Getwd(); err != nil {
@@ -191,6 +192,9 @@ func (a *app) sessionsDelete() *cobra.Command {
 				return err
 			}
 		}
+		if err := removeOldHistory(engine); err != nil {
+			return err
+		}
 		// By id, since the key may have passed to a new session while we asked.
 		if err := engine.DeleteSession(ctx, agent, session.ID); err != nil {
 			return err
@@ -199,8 +203,10 @@ func (a *app) sessionsDelete() *cobra.Command {
 		return a.printChanged(session)
 	}, &cobra.Command{
 		Use: "delete SESSION", Aliases: []string{"rm"}, Short: "Remove a conversation for good",
-		Long: `Remove a conversation from pinch's store for good. The transcripts from before
-its resets are sessions of their own, and the CLIs keep their own files.`,
+		Long: `Remove a conversation for good: its transcript, the lines that chat recalls from
+it, its idle CLI processes, and the sessions that pinch made for it in each CLI.
+A CLI session that you started or worked in outside pinch stays. The transcripts
+from before its resets are sessions of their own; sessions list --all shows them.`,
 		Example: "  pinch sessions delete review\n  pinch sessions delete review --yes", Args: oneSession,
 	})
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
@@ -213,7 +219,7 @@ func (a *app) confirmDelete(ctx context.Context, what string) error {
 		return usagef("deleting %s cannot be undone, and there is no terminal to ask at\nhint: add --yes", what)
 	}
 	defer person.Close()
-	if !person.confirm(ctx, "Delete "+what+" for good?") {
+	if !person.confirm(ctx, "pinch: its transcript, its chat lines and the CLI sessions that pinch made for it all go.\nDelete "+what+" for good?") {
 		return fmt.Errorf("kept %s", what)
 	}
 	return nil
