@@ -74,7 +74,8 @@ func profileChoices(_ context.Context, engine *pinch.Engine, _ string) []cobra.C
 func modelChoices(ctx context.Context, engine *pinch.Engine, agent string) (choices []cobra.Completion) {
 	models, _ := engine.Models(ctx, agent)
 	for _, model := range models {
-		if choices = append(choices, choice(model.Ref, model.Role)); model.Alias != "" {
+		choices = append(choices, choice(model.Ref, model.Role))
+		if model.Alias != "" {
 			choices = append(choices, choice(model.Alias, model.Ref))
 		}
 	}

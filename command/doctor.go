@@ -82,11 +82,12 @@ func (a *app) doctor(ctx context.Context, engine *pinch.Engine, agentID string, 
 	works := false
 	if storeWorks {
 		var tools *section
+		var agentLoads bool
 		var checking sync.WaitGroup
-		checking.Go(func() { tools = checkTools(ctx, engine, agent) })
+		checking.Go(func() { tools, agentLoads = checkTools(ctx, engine, agent) })
 		models, primaryWorks := checkChain(ctx, engine, agent, probe)
 		checking.Wait()
-		sections, works = slices.Concat(sections, []*section{tools}, models), primaryWorks
+		sections, works = slices.Concat(sections, []*section{tools}, models), agentLoads && primaryWorks
 	}
 	if ctx.Err() != nil {
 		return ctx.Err()

@@ -67,12 +67,12 @@ func isShared(path string) bool {
 	return err == nil && info.Mode().Perm()&0o077 != 0
 }
 
-func checkTools(ctx context.Context, engine *pinch.Engine, agent config.Agent) *section {
-	s := &section{Subject: "Tools"}
+func checkTools(ctx context.Context, engine *pinch.Engine, agent config.Agent) (s *section, agentLoads bool) {
+	s = &section{Subject: "Tools"}
 	info, err := engine.Tools(ctx, agent.ID)
 	if err != nil {
 		s.add(levelFail, oneLine(err.Error()), "mend that file or folder; every turn of the agent needs it")
-		return s
+		return s, false
 	}
 	switch {
 	case len(agent.Tools.Unenforceable) > 0:
@@ -101,7 +101,7 @@ func checkTools(ctx context.Context, engine *pinch.Engine, agent config.Agent) *
 		}
 		s.add(levelWarn, problem, fix)
 	}
-	return s
+	return s, true
 }
 
 func isAboutServer(problem, name string) bool {

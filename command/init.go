@@ -68,7 +68,8 @@ func (in *initializer) run(cmd *cobra.Command, _ []string) error {
 		return fmt.Errorf("%s exists\nhint: `pinch doctor` checks it, and `pinch init --force` starts again", cfg.Path)
 	}
 	if !in.yes && in.model == "" && len(in.fallbacks) == 0 {
-		if in.asked = in.person(); in.asked != nil {
+		in.asked = in.person()
+		if in.asked != nil {
 			defer in.asked.Close()
 		}
 	}

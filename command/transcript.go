@@ -107,7 +107,8 @@ func markdown(t *pinch.Transcript) string {
 func fenced(text string) string {
 	longest, run := 2, 0
 	for _, r := range text {
-		if run++; r != '`' {
+		run++
+		if r != '`' {
 			run = 0
 		}
 		longest = max(longest, run)

@@ -94,7 +94,8 @@ func (o origin) find(keys ...string) origin {
 		} else {
 			o.path = joinKey(o.path, key)
 		}
-		if value = value.Child(key); value != nil {
+		value = value.Child(key)
+		if value != nil {
 			o.value = value
 		}
 	}

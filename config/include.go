@@ -56,7 +56,8 @@ func (l *loader) include(at origin, chain []string) *json5.Value {
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(filepath.Dir(chain[len(chain)-1]), path)
 	}
-	switch l.includes++; {
+	l.includes++
+	switch {
 	case at.value.String == "":
 		l.fail(at.errorf("$include must be a path or a list of paths"))
 	case slices.Contains(chain, path):

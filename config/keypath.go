@@ -27,7 +27,8 @@ func SplitKey(path string) ([]string, error) {
 		if !ok {
 			return nil, &Error{Problem: strconv.Quote(path) + ` is not a key path; write one like agents.list[0].id or models.providers["my.host"].api`}
 		}
-		if keys = append(keys, key); after == "" {
+		keys = append(keys, key)
+		if after == "" {
 			return keys, nil
 		}
 		rest = strings.TrimPrefix(after, ".")

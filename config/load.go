@@ -168,7 +168,8 @@ func (l *loader) expandHome(at origin, path string) string {
 // absolute reads a path as relative to the config file, so that it means the
 // same wherever pinch is started. An empty one stays empty.
 func (l *loader) absolute(at origin, path string) string {
-	switch path = l.expandHome(at, path); {
+	path = l.expandHome(at, path)
+	switch {
 	case path == "":
 		return ""
 	case filepath.IsAbs(path):

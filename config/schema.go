@@ -64,7 +64,8 @@ func structSchema(t reflect.Type, closed bool) *jsonschema.Schema {
 		schema.Type, schema.Types = "", []string{"string", "object"}
 	}
 	s := shapeOf(t)
-	if closed = closed || s.closed; closed {
+	closed = closed || s.closed
+	if closed {
 		schema.AdditionalProperties = &jsonschema.Schema{Not: &jsonschema.Schema{}}
 	}
 	for _, f := range s.fields {

@@ -36,6 +36,7 @@ func TestSecretReferences(t *testing.T) {
 		{"exec", shell(`echo '{"protocolVersion":1,"values":{"k":"sk-secret"}}'`), "k", "sk-secret", ""},
 		{"exec", shell(`read -r r; echo "$r"`) + `jsonOnly: false`, "k", `{"ids":["k"],"protocolVersion":1,"provider":"v"}`, ""},
 		{"exec", shell(`echo $FROM_PROCESS,$PINCH_HOME,$X`) + `jsonOnly: false, passEnv: ["FROM_PROCESS"], env: {X: "x"}`, "k", "process,,x", ""},
+		{"exec", shell(`printf 'sk-s\351cret'`) + `jsonOnly: false`, "k", "", "not UTF-8"},
 		{"exec", shell(`echo sk-secret`), "k", "", "jsonOnly"},
 		{"exec", shell(`echo '{"values":{},"errors":{"k":{"message":"sk-secret"}}}'`), "k", "", "no text under"},
 		{"exec", shell(`echo sk-secret >&2; exit 3`), "k", "", "exit status 3"},

@@ -49,7 +49,8 @@ func (l *loader) secret(owner *part, f secretFile) Secret {
 	}
 	return cached(func(ctx context.Context) (string, error) {
 		value, err := read(ctx)
-		if value = strings.TrimSpace(value); err == nil && value == "" {
+		value = strings.TrimSpace(value)
+		if err == nil && value == "" {
 			err = fmt.Errorf("the %s provider has no text under %q", f.Source, f.ID)
 		}
 		if err != nil {
@@ -149,7 +150,8 @@ func (p secretProvider) readFile(id string) (string, error) {
 }
 
 func (l *loader) execReader(p secretProvider, name, id string) (func(context.Context) (string, error), error) {
-	if p.Command = l.expandHome(p.find("command"), p.Command); !filepath.IsAbs(p.Command) {
+	p.Command = l.expandHome(p.find("command"), p.Command)
+	if !filepath.IsAbs(p.Command) {
 		return nil, p.find("command").errorf("must be the absolute path of a program")
 	}
 	trusted := func(dir string) bool { return isInside(l.absolute(p.find("trustedDirs"), dir), p.Command) }
@@ -174,14 +176,18 @@ func (l *loader) execReader(p secretProvider, name, id string) (func(context.Con
 		if err != nil {
 			return "", err
 		}
+		text, err := textfile.ReadFrom(bytes.NewReader(output), "the output of "+p.Command, int64(len(output)))
+		if err != nil {
+			return "", err
+		}
 		var response struct {
 			Values map[string]string `json:"values"`
 		}
-		switch err := plugin.DecodeJSON(output, &response); {
+		switch err := plugin.DecodeJSON([]byte(text), &response); {
 		case err == nil && response.Values != nil:
 			return response.Values[id], nil
 		case !valueOr(p.JSONOnly, true):
-			return string(output), nil
+			return text, nil
 		}
 		return "", fmt.Errorf("%s printed no JSON values; if it prints only the secret, set %s.jsonOnly to false", p.Command, p.path)
 	}, nil
@@ -226,7 +232,8 @@ type boundedOutput struct {
 }
 
 func (b *boundedOutput) Write(data []byte) (int, error) {
-	if b.room -= len(data); b.room < 0 {
+	b.room -= len(data)
+	if b.room < 0 {
 		b.full()
 		return 0, textfile.ErrTooLarge
 	}

@@ -43,7 +43,8 @@ func (c *Config) secretsUnder(v *json5.Value, s secrecy) (values []string) {
 
 // secretsIn returns the secret parts of a value, which may be one as a whole.
 func secretsIn(text string, whole bool) (values []string) {
-	if text = strings.TrimSpace(text); text == "" {
+	text = strings.TrimSpace(text)
+	if text == "" {
 		return nil
 	}
 	if address, err := url.Parse(text); err == nil && address.Host != "" {

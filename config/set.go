@@ -9,7 +9,6 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/gofrs/flock"
 
@@ -93,7 +92,7 @@ func readForEdit(path string) (string, error) {
 	switch text := string(data); {
 	case err != nil:
 		return "", err
-	case !utf8.ValidString(text):
+	case !textfile.IsText(text):
 		return "", &Error{File: path, Problem: "is not UTF-8; save it as UTF-8, or edit it by hand"}
 	case json5.IsBlank(text) && strings.Contains(text, "\r\n"):
 		return text + "\r\n{}\r\n", nil
@@ -143,12 +142,13 @@ func (e Edit) literal() (string, error) {
 		return string(encoded), err
 	}
 	text := string(typed)
+	if err := textfile.Check("the value", text); err != nil {
+		return "", err
+	}
 	value, err := json5.Parse("the value", text)
 	wanted := typeAt(e.Keys)
 	_, takesString := reflect.New(wanted).Interface().(shorthand)
 	switch compound := strings.IndexAny(strings.TrimSpace(text), "{[") == 0; {
-	case strings.Contains(text, "\x00"):
-		return "", errors.New("the value holds a NUL character")
 	case err == nil && (value.Kind == json5.String || value.Kind == json5.Null):
 		return value.Raw(), nil
 	case wanted.Kind() == reflect.String, !compound && (takesString || err != nil):
@@ -167,7 +167,8 @@ func (l *loader) checkNotIncluded(own *json5.Value, keys []string) error {
 		return err
 	}
 	l.includes = 0
-	if merged = l.resolveIncludes(origin{value: merged}, []string{l.Path}); l.err != nil {
+	merged = l.resolveIncludes(origin{value: merged}, []string{l.Path})
+	if l.err != nil {
 		return l.err
 	}
 	at := origin{value: merged}.find(keys...)
@@ -182,7 +183,8 @@ func (l *loader) checkNotIncluded(own *json5.Value, keys []string) error {
 		merged, own = next, own.Child(key)
 	}
 	for part := range (origin{value: merged}).walk {
-		if at.value = part.value; at.value.File.Name != l.Path {
+		if part.value.File.Name != l.Path {
+			at.value = part.value
 			return at.errorf("belongs in this included file; edit it there")
 		}
 	}

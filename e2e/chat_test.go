@@ -118,7 +118,7 @@ func TestQuestionsOnTerminal(t *testing.T) {
 case $2 in
 login) printf 'code: '; read -r code; echo "$code" >"$HOME/code" ;;
 status) [ -e "$HOME/code" ] && echo '{"loggedIn":true,"authMethod":"claude.ai"}' || echo '{"loggedIn":false}' ;;
-*) echo 1.0 ;;
+*) echo 99.0.0 ;;
 esac
 `)) + ":" + w.env["PATH"]
 	u := w.sitAt("models", "auth", "login", "--provider", "anthropic")

@@ -20,7 +20,8 @@ const end = -1
 func Parse(name, text string) (*Value, error) {
 	p := parser{File: &File{name, text}}
 	value := p.value(0)
-	if p.skipSpace(); p.peek() != end {
+	p.skipSpace()
+	if p.peek() != end {
 		p.expected("the end of the text")
 	}
 	if p.err != nil {
@@ -163,7 +164,8 @@ func (p *parser) member(depth int) Member {
 	if r := p.peek(); r == '-' || r == '.' {
 		p.fail(key.Start, "a key with %q in it needs quotes", r)
 	}
-	if p.skipSpace(); !p.take(":") {
+	p.skipSpace()
+	if !p.take(":") {
 		p.expected("':'")
 	}
 	return Member{key, p.value(depth)}

@@ -141,7 +141,8 @@ func (s style) add(parent *Value, element string) string {
 	case !strings.ContainsAny(gap, "\r\n"):
 		gap = s.newline + indent
 	}
-	if indent += s.indent; strings.Contains(s.text[parent.Start:lastStart], "\n") {
+	indent += s.indent
+	if strings.Contains(s.text[parent.Start:lastStart], "\n") {
 		indent = s.indentAt(lastStart)
 	}
 	return before + comments + s.layOut("\x00"+element, indent) + gap + s.text[closer:]

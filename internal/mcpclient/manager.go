@@ -123,7 +123,8 @@ func (m *Manager) Acquire(ctx context.Context, session string, cfg config.MCP, w
 	connections, errs := make([]*connection, len(names)), make([]error, len(names))
 	var connecting sync.WaitGroup
 	for i, name := range names {
-		if errs[i] = servers[name].Unusable; errs[i] == nil {
+		errs[i] = servers[name].Unusable
+		if errs[i] == nil {
 			connecting.Go(func() { connections[i], errs[i] = lease.connect(ctx, newServer(name, servers[name], workspace, env)) })
 		}
 	}
@@ -209,7 +210,8 @@ func (m *Manager) release(c *connection, idleTTL time.Duration) {
 	if use == nil {
 		return
 	}
-	if use.leases--; use.leases > 0 {
+	use.leases--
+	if use.leases > 0 {
 		return
 	}
 	if m.current[use.slot] != c {

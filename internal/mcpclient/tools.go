@@ -1,6 +1,7 @@
 package mcpclient
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"path"
@@ -11,6 +12,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"example.com/pinch/internal/bridge"
+	"example.com/pinch/internal/textfile"
 	"example.com/pinch/plugin"
 )
 
@@ -75,7 +77,8 @@ func fromMCP(result *mcp.CallToolResult) ([]plugin.Part, error) {
 	room := maxResultBytes
 	for i, part := range parts {
 		parts[i].Text = clip(part.Text, room)
-		if room -= len(part.Text); room < 0 {
+		room -= len(part.Text)
+		if room < 0 {
 			parts = parts[:i+1]
 			break
 		}
@@ -115,7 +118,11 @@ func fromBytes(mediaType string, data []byte) plugin.Part {
 	case slices.Contains([]string{"image/png", "image/jpeg", "image/gif", "image/webp"}, mediaType):
 		return plugin.Part{Image: &plugin.Image{MediaType: mediaType, Data: data}}
 	case strings.HasPrefix(mediaType, "text/"):
-		return plugin.Part{Text: strings.ToValidUTF8(string(data), "\uFFFD")}
+		text, err := textfile.ReadFrom(bytes.NewReader(data), mediaType, int64(len(data)))
+		if err != nil {
+			return plugin.Part{Text: fmt.Sprintf("(%d bytes of %s that are not UTF-8, left out)", len(data), mediaType)}
+		}
+		return plugin.Part{Text: text}
 	}
 	return plugin.Part{Text: fmt.Sprintf("(%d bytes of %s, left out)", len(data), mediaType)}
 }

@@ -124,7 +124,8 @@ func get(_ context.Context, root *os.Root, args getArgs) (string, error) {
 	var out strings.Builder
 	from, number := max(1, args.From), 0
 	for line := range strings.Lines(text) {
-		if number++; number < from {
+		number++
+		if number < from {
 			continue
 		}
 		if args.Lines > 0 && number-from >= args.Lines {

@@ -212,7 +212,8 @@ func editAllowlist(ctx context.Context, path, agent string, edit func([]fileEntr
 	}
 	own := file.Agents[agent]
 	before := len(own.Allowlist)
-	if own.Allowlist = edit(own.Allowlist); len(own.Allowlist) == before {
+	own.Allowlist = edit(own.Allowlist)
+	if len(own.Allowlist) == before {
 		return false, nil
 	}
 	if file.Agents == nil {

@@ -130,7 +130,8 @@ func (s *linkSearch) escapes(dir string) bool {
 	}
 	s.seen[dir] = true
 	entries, _ := os.ReadDir(dir) // What we cannot list, the CLI cannot either.
-	if s.entries += len(entries); s.entries > maxGlobEntries {
+	s.entries += len(entries)
+	if s.entries > maxGlobEntries {
 		return true
 	}
 	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
