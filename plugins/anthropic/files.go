@@ -22,9 +22,16 @@ import (
 // its projects folder.
 type sessionFiles struct{}
 
-func projectsDir(env plugin.Env) string {
-	return filepath.Join(cmp.Or(env["CLAUDE_CONFIG_DIR"], filepath.Join(env["HOME"], ".claude")), "projects")
+func configDir(env plugin.Env) string {
+	return cmp.Or(env["CLAUDE_CONFIG_DIR"], filepath.Join(env["HOME"], ".claude"))
 }
+
+// stateFile is where Claude keeps its account's id and its oldest settings.
+func stateFile(env plugin.Env) string {
+	return filepath.Join(cmp.Or(env["CLAUDE_CONFIG_DIR"], env["HOME"]), ".claude.json")
+}
+
+func projectsDir(env plugin.Env) string { return filepath.Join(configDir(env), "projects") }
 
 // projectName returns the folder in which Claude keeps a directory's sessions.
 func projectName(dir string) string {

@@ -38,9 +38,8 @@ func normalizeArgs(args []string) []string {
 func mapThinking(launch *plugin.Launch) {
 	launch.Args, _ = plugin.CutFlag(launch.Args, "--effort")
 	switch level := launch.Thinking; level {
-	case plugin.ThinkAdaptive:
-	case plugin.ThinkOff:
-		launch.Env["MAX_THINKING_TOKENS"] = "0"
+	case plugin.ThinkAdaptive, plugin.ThinkOff:
+		// Neither is an effort. setVariables turns thinking off.
 	case plugin.ThinkMinimal:
 		launch.Args = append(launch.Args, "--effort", "low")
 	default:
@@ -50,29 +49,63 @@ func mapThinking(launch *plugin.Launch) {
 
 func prepare(launch *plugin.Launch) error {
 	launch.Args = append(launch.Args, "-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose",
-		"--include-partial-messages", "--permission-prompt-tool", "stdio", "--setting-sources", "user", "--strict-mcp-config")
+		"--include-partial-messages", "--permission-prompt-tool", "stdio", "--strict-mcp-config")
 	if launch.Config.SystemPromptFileArg == appendPromptFlag && launch.ReplacesSystemPrompt() {
 		launch.Config.SystemPromptFileArg = replacePromptFlag
 	}
-	// A background task would answer after its turn, to nobody.
-	launch.Env["CLAUDE_CODE_DISABLE_BACKGROUND_TASKS"] = "1"
-	launch.Env["CLAUDE_CODE_STARTUP_FAILURE_RESULTS"] = "1"
-	// Older releases make a model call of their own to give each session a title.
-	launch.Env["CLAUDE_CODE_DISABLE_TERMINAL_TITLE"] = "1"
-	// Claude keeps a copy of each image there, and removes none.
-	if launch.Env["CLAUDE_CODE_TMPDIR"] == "" {
-		launch.Env["CLAUDE_CODE_TMPDIR"] = launch.TempDir
-	}
-	if launch.ContextTokens > 0 && launch.Env["CLAUDE_CODE_AUTO_COMPACT_WINDOW"] == "" {
-		launch.Env["CLAUDE_CODE_AUTO_COMPACT_WINDOW"] = strconv.Itoa(launch.ContextTokens)
-	}
 	if launch.Plain {
-		launch.Env["CLAUDE_CODE_DISABLE_CLAUDE_MDS"], launch.Env["CLAUDE_CODE_DISABLE_AUTO_MEMORY"] = "1", "1"
+		dropOwnersVariables(launch)
 	}
+	setVariables(launch)
 	if err := addSkills(launch); err != nil {
 		return err
 	}
-	return applyPolicy(launch)
+
+	// Claude refuses to bypass permissions as root.
+	if launch.Policy.Unrestricted() && os.Geteuid() != 0 {
+		launch.Args = append(launch.Args, "--setting-sources", "user", "--disallowedTools", unattended, "--permission-mode", "bypassPermissions")
+		return nil
+	}
+	settings, err := cutSettings(launch)
+	if err != nil {
+		return err
+	}
+	applyPolicy(launch, settings)
+	sources := "user"
+	if launch.Plain {
+		sources = hideOwnersSettings(launch, settings)
+	}
+	data, err := plugin.EncodeJSON(settings)
+	if err != nil {
+		return err
+	}
+	path, err := launch.WriteFile("settings.json", data)
+	launch.Args = append(launch.Args, "--setting-sources", sources, "--settings", path, "--permission-mode", "default")
+	return err
+}
+
+func setVariables(launch *plugin.Launch) {
+	env := launch.Env
+	// A background task would answer after its turn, to nobody.
+	env["CLAUDE_CODE_DISABLE_BACKGROUND_TASKS"] = "1"
+	env["CLAUDE_CODE_STARTUP_FAILURE_RESULTS"] = "1"
+	// Older releases make a model call of their own to give each session a title.
+	env["CLAUDE_CODE_DISABLE_TERMINAL_TITLE"] = "1"
+	// Claude keeps a copy of each image there, and removes none.
+	env["CLAUDE_CODE_TMPDIR"] = cmp.Or(env["CLAUDE_CODE_TMPDIR"], launch.TempDir)
+	if launch.ContextTokens > 0 {
+		env["CLAUDE_CODE_AUTO_COMPACT_WINDOW"] = cmp.Or(env["CLAUDE_CODE_AUTO_COMPACT_WINDOW"], strconv.Itoa(launch.ContextTokens))
+	}
+	if launch.Thinking == plugin.ThinkOff {
+		env["MAX_THINKING_TOKENS"] = "0"
+	}
+	if launch.Plain {
+		env["CLAUDE_CODE_DISABLE_CLAUDE_MDS"], env["CLAUDE_CODE_DISABLE_AUTO_MEMORY"] = "1", "1"
+	}
+	// overlayMCP does this too, but too late to overrule the owner's settings.
+	if launch.MCP != nil {
+		liftMCPLimits(env)
+	}
 }
 
 // overlayMCP adds the bridge to any --mcp-config in the args. The file names the
@@ -86,16 +119,20 @@ func overlayMCP(launch *plugin.Launch) error {
 	if err != nil {
 		return err
 	}
-	// pinch times its tools and bounds their results. Claude would give up on a
-	// call after five silent minutes, and move a long result to a file that the
-	// model may have no tool to read.
-	launch.Env["CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT"] = "0"
-	launch.Env["MAX_MCP_OUTPUT_TOKENS"] = cmp.Or(launch.Env["MAX_MCP_OUTPUT_TOKENS"], "1000000")
-	// It would also cut a tool's description, where a caller's rules for it are.
-	launch.Env["CLAUDE_CODE_MAX_MCP_DESCRIPTION_LENGTH"] = "1000000"
+	liftMCPLimits(launch.Env)
 	path, err := launch.WriteFile("mcp.json", config)
 	launch.Args = append(plugin.CutSwitch(launch.Args, "--strict-mcp-config"), "--mcp-config", path, "--strict-mcp-config")
 	return err
+}
+
+// liftMCPLimits leaves it to pinch to time its tools and bound their results.
+func liftMCPLimits(env plugin.Env) {
+	// Claude would give up on a call after five silent minutes, and move a long
+	// result to a file that the model may have no tool to read.
+	env["CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT"] = "0"
+	env["MAX_MCP_OUTPUT_TOKENS"] = cmp.Or(env["MAX_MCP_OUTPUT_TOKENS"], "1000000")
+	// It would also cut a tool's description, where a caller's rules for it are.
+	env["CLAUDE_CODE_MAX_MCP_DESCRIPTION_LENGTH"] = "1000000"
 }
 
 // cutList removes a flag that takes every following word, and those words.

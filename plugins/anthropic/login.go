@@ -24,15 +24,15 @@ func (login) Account(env plugin.Env) string {
 	if static := cmp.Or(env["ANTHROPIC_API_KEY"], env["ANTHROPIC_AUTH_TOKEN"], env["CLAUDE_CODE_OAUTH_TOKEN"]); static != "" {
 		return static
 	}
-	dir := cmp.Or(env["CLAUDE_CONFIG_DIR"], env["HOME"])
-	data, err := os.ReadFile(filepath.Join(dir, ".claude.json"))
+	path := stateFile(env)
+	data, err := os.ReadFile(path)
 	var state struct {
 		Account struct {
 			ID           string `json:"accountUuid"`
 			Organization string `json:"organizationUuid"`
 		} `json:"oauthAccount"`
 	}
-	if dir == "" || err != nil || plugin.DecodeJSON(data, &state) != nil || state.Account.ID == "" {
+	if filepath.Dir(path) == "." || err != nil || plugin.DecodeJSON(data, &state) != nil || state.Account.ID == "" {
 		return ""
 	}
 	return state.Account.ID + "/" + state.Account.Organization

@@ -2,7 +2,6 @@ package anthropic
 
 import (
 	"cmp"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -16,18 +15,9 @@ const unattended = "AskUserQuestion,ScheduleWakeup,CronCreate,Monitor"
 
 // applyPolicy makes Claude ask about every tool. Answering its usual questions
 // is not enough: it runs some commands unasked, and obeys its owner's allow
-// rules and hooks.
-func applyPolicy(launch *plugin.Launch) error {
+// rules and hooks. It adds to settings, which outrank the owner's.
+func applyPolicy(launch *plugin.Launch, settings map[string]any) {
 	policy := launch.Policy
-	// Claude refuses to bypass permissions as root.
-	if policy.Unrestricted() && os.Geteuid() != 0 {
-		launch.Args = append(launch.Args, "--disallowedTools", unattended, "--permission-mode", "bypassPermissions")
-		return nil
-	}
-	settings, err := cutSettings(launch)
-	if err != nil {
-		return err
-	}
 	permissions, _ := settings["permissions"].(map[string]any)
 	denied, _ := permissions["deny"].([]any)
 	if !policy.Unrestricted() {
@@ -45,19 +35,12 @@ func applyPolicy(launch *plugin.Launch) error {
 			tools = "Skill"
 		}
 		launch.Args = append(cutList(launch.Args, "--tools", "--allowedTools", "--allowed-tools"), "--tools", tools)
-		// This also keeps "@path" inert in a Claude too old for client_composed.
+		// This keeps "@path" inert in text that is not the prompt.
 		denied = append(denied, "Read")
 		// With no shell, nothing that Claude leaves there is wanted later.
 		launch.Env["CLAUDE_CODE_TMPDIR"] = launch.TempDir
 	}
 	settings["permissions"] = map[string]any{"ask": []string{"*"}, "deny": denied}
-	data, err := plugin.EncodeJSON(settings)
-	if err != nil {
-		return err
-	}
-	path, err := launch.WriteFile("settings.json", data)
-	launch.Args = append(launch.Args, "--settings", path, "--permission-mode", "default")
-	return err
 }
 
 // permit answers can_use_tool.

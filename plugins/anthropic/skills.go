@@ -40,7 +40,7 @@ func writeSkill(launch *plugin.Launch, skill plugin.Skill) error {
 	if err != nil {
 		return err
 	}
-	if launch.Policy.NativeTools() && !launch.Policy.Unrestricted() {
+	if !launch.Policy.Unrestricted() {
 		skill.Body = escapeMentions(skill.Body, launch.Dir)
 	}
 	text := fmt.Sprintf("---\nname: %q\ndescription: %s\n---\n%s\n", skill.Name, description, skill.Body)
