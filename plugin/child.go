@@ -25,6 +25,14 @@ type Child interface {
 	Wait() Exit
 }
 
+// A RetryWatcher is a [Child] that can look for signs of retries on stderr, as
+// the engine's children can. It is for a dialect whose CLI prints none on stdout.
+type RetryWatcher interface {
+	// WatchRetries applies sign, like [CLIBackend.RetrySign], to each later line of
+	// stderr that the backend's own RetrySign does not recognise.
+	WatchRetries(sign func(line string) *Failure)
+}
+
 // An Exit is how a process ended.
 type Exit struct {
 	// Code is -1 if a signal ended it.
@@ -37,11 +45,11 @@ type Exit struct {
 
 // Failure classifies a process that ended without an answer by its last words.
 func (e Exit) Failure() *Failure {
-	failure := e.byStderr()
+	failure := e.explainedBy(e.Stderr)
 	if e.Stray == "" || e.Code < 0 {
 		return failure
 	}
-	onStdout := Exit{Code: e.Code, Stderr: e.Stray}.byStderr()
+	onStdout := e.explainedBy(e.Stray)
 	switch {
 	case failure.Reason != Unknown && failure.Reason != EmptyResponse:
 		return failure
@@ -53,11 +61,13 @@ func (e Exit) Failure() *Failure {
 	return failure
 }
 
-func (e Exit) byStderr() *Failure {
+// explainedBy classifies the exit by some output, and quotes the lines that tell most.
+func (e Exit) explainedBy(output string) *Failure {
 	var lines []string
-	for line := range strings.Lines(e.Stderr) {
+	for line := range strings.Lines(output) {
+		line = strings.TrimSpace(line)
 		// Stack frames push the cause out of view.
-		if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "at ") {
+		if line != "" && !strings.HasPrefix(line, "at ") {
 			lines = append(lines, line)
 		}
 	}

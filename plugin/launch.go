@@ -87,6 +87,8 @@ type MCPServer struct {
 	// TokenVariable names the variable in Launch.Env that holds the bearer
 	// token, so that it need not be written to a file or to argv.
 	TokenVariable string
+	// NoTools says that the bridge has no tool to offer this child.
+	NoTools bool
 }
 
 // A Skill is a folder with a SKILL.md.

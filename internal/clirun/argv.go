@@ -24,8 +24,8 @@ type invocation struct {
 	args []string
 	// stdin is the prompt, for a CLI that runs once and reads it there.
 	stdin string
-	// litter lists what was written outside the scratch folder.
-	litter []string
+	// workspaceFiles lists what was written outside the scratch folder.
+	workspaceFiles []string
 }
 
 // prepare gives the plugin's hooks their say.
@@ -61,8 +61,8 @@ func fillSession(args []string, id string) []string {
 	return filled
 }
 
-// invoke builds the argv: base, model, system prompt, session, prompt, images.
-func (b *Backend) invoke(launch *plugin.Launch, prompt plugin.Prompt) (in invocation, err error) {
+// newInvocation builds the argv: base, model, system prompt, session, prompt, images.
+func (b *Backend) newInvocation(launch *plugin.Launch, prompt plugin.Prompt) (in invocation, err error) {
 	c := launch.Config
 	// Found before anything else is added, so that no value is taken for it.
 	promptAt := slices.Index(launch.Args, promptPlaceholder)
@@ -74,7 +74,7 @@ func (b *Backend) invoke(launch *plugin.Launch, prompt plugin.Prompt) (in invoca
 	if err != nil {
 		return in, err
 	}
-	in.args = append(append(in.args, system...), sessionArgs(launch)...)
+	in.args = slices.Concat(in.args, system, sessionArgs(launch))
 	if IsLive(c) {
 		return in, nil
 	}
@@ -94,7 +94,7 @@ func (b *Backend) invoke(launch *plugin.Launch, prompt plugin.Prompt) (in invoca
 		if promptAt >= 0 {
 			in.args[promptAt] = ""
 		}
-	case len(text) >= maxArgBytes || strings.ContainsRune(text, 0):
+	case !fitsAnArgument(text):
 		return in, &plugin.Failure{
 			Reason:  plugin.Format,
 			Message: fmt.Sprintf("a prompt of %d bytes, or one with a NUL byte, cannot be an argument", len(text)),
@@ -107,6 +107,10 @@ func (b *Backend) invoke(launch *plugin.Launch, prompt plugin.Prompt) (in invoca
 	}
 	in.args = append(in.args, imageArgs...)
 	return in, nil
+}
+
+func fitsAnArgument(text string) bool {
+	return len(text) < maxArgBytes && !strings.ContainsRune(text, 0)
 }
 
 // notAFlag uses a space because "--" is not understood by every CLI, and would
@@ -129,7 +133,7 @@ func (b *Backend) systemPromptArgs(launch *plugin.Launch) ([]string, error) {
 		return nil, nil
 	}
 	if c.SystemPromptFileArg == "" && c.SystemPromptFileConfigKey == "" {
-		if len(text) >= maxArgBytes || strings.ContainsRune(text, 0) {
+		if !fitsAnArgument(text) {
 			return nil, &plugin.Failure{
 				Reason:  plugin.Format,
 				Message: fmt.Sprintf("a system prompt of %d bytes, or one with a NUL byte, cannot be an argument", len(text)),
@@ -139,8 +143,11 @@ func (b *Backend) systemPromptArgs(launch *plugin.Launch) ([]string, error) {
 		return []string{c.SystemPromptArg, notAFlag(text)}, nil
 	}
 	path, err := launch.WriteFile("system-prompt.md", []byte(text))
-	if c.SystemPromptFileArg != "" || err != nil {
-		return []string{c.SystemPromptFileArg, path}, err
+	if err != nil {
+		return nil, err
+	}
+	if c.SystemPromptFileArg != "" {
+		return []string{c.SystemPromptFileArg, path}, nil
 	}
 	// A JSON string is a TOML string too.
 	quoted, err := plugin.EncodeJSON(path)
@@ -177,7 +184,7 @@ func (in *invocation) writeImages(launch *plugin.Launch, images []plugin.Image) 
 		if err := os.Mkdir(dir, 0o700); err != nil {
 			return nil, err
 		}
-		in.litter = append(in.litter, dir)
+		in.workspaceFiles = append(in.workspaceFiles, dir)
 	}
 	paths := make([]string, len(images))
 	for i, image := range images {
@@ -205,8 +212,8 @@ func attachImages(c plugin.CLIConfig, text string, paths []string) (prompt strin
 	return text, args
 }
 
-func (in *invocation) removeLitter() {
-	for _, path := range in.litter {
+func (in *invocation) removeWorkspaceFiles() {
+	for _, path := range in.workspaceFiles {
 		_ = os.RemoveAll(path)
 	}
 }

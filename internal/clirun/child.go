@@ -41,10 +41,15 @@ type child struct {
 	lastLine     int
 	writing      sync.Mutex
 
-	// mu guards the last words, by which a failure is explained.
-	mu     sync.Mutex
+	// dialectRetrySign is set by a dialect that watches stderr for retries.
+	dialectRetrySign atomic.Pointer[func(line string) *plugin.Failure]
+
+	// mu guards stderr and stray, the last words by which a failure is explained.
+	mu sync.Mutex
+	// stderr holds at least the last stderrTail bytes.
 	stderr []byte
-	stray  []byte
+	// stray is the start of the last line on stdout, if that was no JSON object.
+	stray []byte
 	// stderrChars counts this turn's stderr, which has the same limit as stdout.
 	stderrChars atomic.Int64
 }
@@ -67,7 +72,8 @@ func (c *child) ReadLine() ([]byte, error) {
 	var long []byte
 	for {
 		piece, err := c.reader.ReadSlice('\n')
-		if c.chars.Add(int64(len(piece))) > charLimit {
+		charsRead := c.chars.Add(int64(len(piece)))
+		if charsRead > charLimit {
 			return nil, c.overLimit(charLimit, "bytes", "maxTurnRawChars")
 		}
 		if errors.Is(err, bufio.ErrBufferFull) {
@@ -78,7 +84,7 @@ func (c *child) ReadLine() ([]byte, error) {
 			piece = append(long, piece...)
 		}
 		if len(piece) == 0 {
-			return nil, c.ending()
+			return nil, c.endOfOutput()
 		}
 		c.lastLine = len(piece)
 		c.lines.Add(1)
@@ -93,7 +99,9 @@ func (c *child) noteStray(line []byte) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.stray = c.stray[:0]; line[0] != '{' || line[len(line)-1] != '}' {
+	c.stray = c.stray[:0]
+	looksLikeJSON := line[0] == '{' && line[len(line)-1] == '}'
+	if !looksLikeJSON {
 		c.stray = append(c.stray, line[:min(len(line), strayBytes)]...)
 	}
 }
@@ -112,8 +120,8 @@ func (c *child) forgetLastWords() {
 	c.stderr, c.stray = c.stderr[:0], c.stray[:0]
 }
 
-// ending returns io.EOF, unless the process has outlived its output.
-func (c *child) ending() error {
+// endOfOutput returns io.EOF, unless the process has outlived its output.
+func (c *child) endOfOutput() error {
 	if c.process.Lingers() {
 		return &plugin.Failure{Reason: plugin.Unknown, Message: "closed its output but kept running"}
 	}
@@ -159,6 +167,24 @@ func (c *child) Wait() plugin.Exit {
 	return exit
 }
 
+func (c *child) WatchRetries(sign func(line string) *plugin.Failure) {
+	c.dialectRetrySign.Store(&sign)
+}
+
+// announcedRetry returns the failure after which a line of stderr says that the
+// CLI will try again, or nil.
+func (c *child) announcedRetry(line string) *plugin.Failure {
+	if c.backend.RetrySign != nil {
+		if failure := c.backend.RetrySign(line); failure != nil {
+			return failure
+		}
+	}
+	if sign := c.dialectRetrySign.Load(); sign != nil {
+		return (*sign)(line)
+	}
+	return nil
+}
+
 // readStderr keeps the tail, and shows each line to onLine.
 func (c *child) readStderr(r io.Reader, onLine func(string)) {
 	reader := bufio.NewReader(r)
@@ -166,7 +192,8 @@ func (c *child) readStderr(r io.Reader, onLine func(string)) {
 		line, err := reader.ReadSlice('\n')
 		c.stderrChars.Add(int64(len(line)))
 		c.mu.Lock()
-		if c.stderr = append(c.stderr, line...); len(c.stderr) > 2*stderrTail {
+		c.stderr = append(c.stderr, line...)
+		if len(c.stderr) > 2*stderrTail {
 			c.stderr = append(c.stderr[:0], c.stderr[len(c.stderr)-stderrTail:]...)
 		}
 		c.mu.Unlock()

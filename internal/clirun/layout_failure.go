@@ -114,9 +114,8 @@ func classifyWords(message string) *plugin.Failure {
 }
 
 // checkRetryLine reports a line of stderr that matches outputPaths.retryLine.
-func (p *Process) checkRetryLine(line string) {
-	w := p.watch.Load()
-	if w == nil || p.backend.retryLine == nil {
+func (p *Process) checkRetryLine(w *watch, line string) {
+	if p.backend.retryLine == nil {
 		return
 	}
 	w.mu.Lock()

@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"example.com/pinch/internal/panics"
 	"example.com/pinch/internal/proc"
 	"example.com/pinch/plugin"
 )
@@ -28,14 +29,23 @@ type Process struct {
 	launch     *plugin.Launch
 	invocation invocation
 	child      *child
-	watch      atomic.Pointer[watch]
-	cancel     context.CancelFunc
-	feeding    sync.WaitGroup
+	// turn is nil between turns.
+	turn atomic.Pointer[runningTurn]
+	// starting is the goroutine that opens the session or writes the prompt, and
+	// stopStarting ends its context.
+	starting     sync.WaitGroup
+	stopStarting context.CancelFunc
 
 	// opened is closed once session or openErr is set.
 	opened  chan struct{}
 	session plugin.LiveSession
 	openErr error
+}
+
+// A runningTurn is the turn in progress, as other goroutines may act on it.
+type runningTurn struct {
+	watch *watch
+	fail  context.CancelCauseFunc
 }
 
 // Start runs program for a launch, of which it fills in Config, Args and
@@ -64,18 +74,30 @@ func Start(supervisor *proc.Supervisor, b *Backend, program string, launch plugi
 	p.child.reader = bufio.NewReaderSize(p.child, readBuffer)
 
 	var ctx context.Context
-	ctx, p.cancel = context.WithCancel(context.Background())
-	p.feeding.Go(func() {
+	ctx, p.stopStarting = context.WithCancel(context.Background())
+	p.starting.Go(func() {
 		defer close(p.opened)
 		if p.Live() {
-			p.session, p.openErr = b.formats.protocols[launch.Config.LiveSession](ctx, p.child, &launch)
-			return
+			p.openErr = p.openSession(ctx)
+		} else {
+			p.writePrompt()
 		}
-		// A CLI that exits without reading is explained by its exit.
-		_, _ = io.WriteString(p.child.process, p.invocation.stdin)
-		p.child.process.CloseStdin()
 	})
 	return p, nil
+}
+
+func (p *Process) openSession(ctx context.Context) error {
+	open := p.backend.formats.protocols[p.launch.Config.LiveSession]
+	return panics.Catch(func() (err error) {
+		p.session, err = open(ctx, p.child, p.launch)
+		return err
+	})
+}
+
+func (p *Process) writePrompt() {
+	// A CLI that exits without reading is explained by its exit.
+	_, _ = io.WriteString(p.child.process, p.invocation.stdin)
+	p.child.process.CloseStdin()
 }
 
 // Preview returns the arguments, and the launch, that Start would use.
@@ -86,9 +108,11 @@ func Preview(supervisor *proc.Supervisor, b *Backend, launch plugin.Launch, prom
 	return p.invocation.args, &launch, err
 }
 
+// build runs the plugin's hooks on the launch, and works out the invocation.
 func (p *Process) build(supervisor *proc.Supervisor, prompt *plugin.Prompt) (err error) {
 	launch := p.launch
-	if launch.TempDir, err = supervisor.NewScratch(); err != nil {
+	launch.TempDir, err = supervisor.NewScratch()
+	if err != nil {
 		return err
 	}
 	for _, dir := range []string{launch.StateDir, launch.Dir} {
@@ -97,7 +121,7 @@ func (p *Process) build(supervisor *proc.Supervisor, prompt *plugin.Prompt) (err
 		}
 	}
 	launch.Env["PWD"] = launch.Dir
-	if err := p.backend.prepare(launch); err != nil {
+	if err := panics.Catch(func() error { return p.backend.prepare(launch) }); err != nil {
 		return err
 	}
 	switch {
@@ -108,12 +132,14 @@ func (p *Process) build(supervisor *proc.Supervisor, prompt *plugin.Prompt) (err
 	case prompt == nil:
 		prompt = &plugin.Prompt{}
 	}
-	p.invocation, err = p.backend.invoke(launch, *prompt)
-	return err
+	return panics.Catch(func() (err error) {
+		p.invocation, err = p.backend.newInvocation(launch, *prompt)
+		return err
+	})
 }
 
 func (p *Process) removeFiles() {
-	p.invocation.removeLitter()
+	p.invocation.removeWorkspaceFiles()
 	if p.launch.TempDir != "" {
 		_ = os.RemoveAll(p.launch.TempDir)
 	}
@@ -128,12 +154,21 @@ func withProgramDir(env plugin.Env, program string) plugin.Env {
 	return env
 }
 
+// checkStderr tells the turn in progress of a retry that a line announces.
 func (p *Process) checkStderr(line string) {
-	p.checkRetryLine(line)
-	if w := p.watch.Load(); w != nil && p.backend.RetrySign != nil {
-		if failure := p.backend.RetrySign(line); failure != nil {
-			w.Emit(plugin.Event{Kind: plugin.Retrying, Failure: failure})
+	turn := p.turn.Load()
+	if turn == nil {
+		return
+	}
+	err := panics.Catch(func() error {
+		p.checkRetryLine(turn.watch, line)
+		if failure := p.child.announcedRetry(line); failure != nil {
+			turn.watch.Emit(plugin.Event{Kind: plugin.Retrying, Failure: failure})
 		}
+		return nil
+	})
+	if err != nil {
+		turn.fail(err)
 	}
 }
 
@@ -186,21 +221,23 @@ func (p *Process) Turn(ctx context.Context, prompt plugin.Prompt, host plugin.Ho
 // Compact asks the CLI to compact its session, and reports whether it has such a call.
 func (p *Process) Compact(ctx context.Context, host plugin.Host) (asked bool, err error) {
 	err = p.supervise(ctx, host, Deadlines{}, func(ctx context.Context, host plugin.Host) error {
-		var compactor plugin.Compactor
-		if compactor, asked = p.session.(plugin.Compactor); asked {
-			return compactor.Compact(ctx, host)
+		compactor, ok := p.session.(plugin.Compactor)
+		if !ok {
+			return nil
 		}
-		return nil
+		asked = true
+		return compactor.Compact(ctx, host)
 	})
 	return asked, err
 }
 
+// supervise runs work under the watchdog, and ends the process if work fails or ctx ends.
 func (p *Process) supervise(ctx context.Context, host plugin.Host, deadlines Deadlines, work func(context.Context, plugin.Host) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	w := &watch{host: host, openTools: map[string]bool{}}
-	p.watch.Store(w)
+	p.turn.Store(&runningTurn{watch: w, fail: cancel})
 	p.ResetLimits()
-	keep := context.AfterFunc(ctx, p.Terminate)
+	keepProcess := context.AfterFunc(ctx, p.Terminate)
 	var guarding sync.WaitGroup
 	guarding.Go(func() {
 		if failure := p.guard(ctx, w, deadlines); failure != nil {
@@ -208,10 +245,10 @@ func (p *Process) supervise(ctx context.Context, host plugin.Host, deadlines Dea
 		}
 	})
 	defer func() {
-		keep()
+		keepProcess()
 		cancel(nil)
 		guarding.Wait()
-		p.watch.Store(nil)
+		p.turn.Store(nil)
 	}()
 
 	var err error
@@ -220,7 +257,7 @@ func (p *Process) supervise(ctx context.Context, host plugin.Host, deadlines Dea
 		err = p.openErr
 	}
 	if err == nil {
-		err = work(ctx, w)
+		err = panics.Catch(func() error { return work(ctx, w) })
 	}
 	if err == nil {
 		p.child.forgetLastWords()
@@ -251,12 +288,12 @@ func (p *Process) read(host plugin.Host) (plugin.Reply, error) {
 
 // Hold tells the watchdog that the CLI is waiting for us, until release is called.
 func (p *Process) Hold() (release func()) {
-	w := p.watch.Load()
-	if w == nil {
+	turn := p.turn.Load()
+	if turn == nil {
 		return func() {}
 	}
-	w.hold(1)
-	return func() { w.hold(-1) }
+	turn.watch.hold(1)
+	return func() { turn.watch.hold(-1) }
 }
 
 // ResetLimits starts the output limits anew.
@@ -269,13 +306,13 @@ func (p *Process) ResetLimits() {
 // Terminate starts to end the process's tree, and does not wait.
 func (p *Process) Terminate() {
 	p.child.process.Terminate()
-	p.cancel()
+	p.stopStarting()
 }
 
 // Close lets the process exit, ends what remains, and removes its files.
 func (p *Process) Close() {
 	_ = p.child.process.Close()
-	p.cancel()
-	p.feeding.Wait()
-	p.invocation.removeLitter()
+	p.stopStarting()
+	p.starting.Wait()
+	p.invocation.removeWorkspaceFiles()
 }
