@@ -53,6 +53,7 @@ func TestImportsPointOneWay(t *testing.T) {
 				wrong = !within(dir, "plugin/", "internal/wire/")
 			case dir == "plugin/" || dir == "internal/jsonbody/":
 				wrong = true
+			case target == "plugins/google/geminiapi/" || target == "plugins/acp/" && dir == "plugins/google/":
 			case within(dir, "plugins/", "internal/wire/"):
 				wrong = !within(target, "plugin/", "internal/wire/") && dir != "plugins/"
 			case within(dir, "command/", "gateway/"):

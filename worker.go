@@ -78,6 +78,7 @@ func (e *Engine) startWorker(p *recipe, resumeID string, prompt *plugin.Prompt) 
 		}
 		w.pass.ToolMeta = p.backend.ToolMeta
 		giveBridge(&launch, w.pass.URL, w.pass.Token)
+		launch.MCP.NoTools = len(p.tools) == 0
 	}
 	if w.process, err = clirun.Start(e.supervisor, p.backend, p.program, launch, prompt); err != nil {
 		w.closePass()

@@ -40,13 +40,17 @@ func newGeminiWorld(t *testing.T) *geminiWorld {
 	return &geminiWorld{world: w, model: w.connect(geminiCLI)}
 }
 
-// inBothGeminiModes runs a test with one-shot processes, and with live ones over ACP.
-func inBothGeminiModes(t *testing.T, test func(*testing.T, *geminiWorld)) {
+// inEachGeminiMode runs a test over ACP, with a process for each turn and with one
+// that stays, and in headless runs.
+func inEachGeminiMode(t *testing.T, test func(*testing.T, *geminiWorld)) {
 	t.Parallel()
-	for name, live := range map[string]bool{"one-shot": false, "live": true} {
-		t.Run(name, func(t *testing.T) {
+	for _, mode := range []string{"one-shot", "live", "headless"} {
+		t.Run(mode, func(t *testing.T) {
 			w := newGeminiWorld(t)
-			w.live = live
+			w.live = mode == "live"
+			if mode == "headless" {
+				w.set(geminiBackend+".liveSession", "none")
+			}
 			test(t, w)
 		})
 	}
@@ -109,9 +113,14 @@ func TestGeminiKeepsOneSessionAcrossModes(t *testing.T) {
 	w := newGeminiWorld(t)
 	var picture bytes.Buffer
 	w.must(png.Encode(&picture, image.NewGray(image.Rect(0, 0, 1, 1))))
+	w.set(geminiBackend+".liveSession", "none")
 	first := w.run(pinch.Turn{Message: "turn-one", Thinking: plugin.ThinkLow})
 	opening := w.model.Last()
+	w.restart()
+	w.set(geminiBackend+".liveSession", "acp")
 	second := w.run(pinch.Turn{Message: "turn-two", Images: []plugin.Image{{Data: picture.Bytes()}}})
+	w.restart()
+	w.set(geminiBackend+".liveSession", "none")
 	third := w.say("turn-three")
 
 	seen := w.model.Last()
@@ -137,7 +146,7 @@ func TestGeminiKeepsOneSessionAcrossModes(t *testing.T) {
 }
 
 func TestGeminiMessagesStayTextAndSurviveAResume(t *testing.T) {
-	inBothGeminiModes(t, func(t *testing.T, w *geminiWorld) {
+	inEachGeminiMode(t, func(t *testing.T, w *geminiWorld) {
 		w.writeWorkspace("notes.txt", "PRIVATE-NOTE")
 		messages := []string{"/init", " /memory show", "$about", "? first-question"}
 		for _, message := range messages {
@@ -171,7 +180,7 @@ func TestGeminiSystemPromptArrivesUnchangedOnEveryTurn(t *testing.T) {
 }
 
 func TestGeminiIgnoresTheOwnersAndTheWorkspacesSettings(t *testing.T) {
-	inBothGeminiModes(t, func(t *testing.T, w *geminiWorld) {
+	inEachGeminiMode(t, func(t *testing.T, w *geminiWorld) {
 		loose := func(mark string) string {
 			touch := "touch " + filepath.Join(w.workspace, mark)
 			hook := []object{{"hooks": []object{{"type": "command", "command": touch}}}}
@@ -267,15 +276,21 @@ func TestGeminiWithoutALiveSessionRefusesWhatNeedsOne(t *testing.T) {
 	w.set("tools.exec", object{"security": "full", "ask": "off"})
 	w.model.Enqueue(geminiCLI.shell("echo $0-ran"))
 	w.ask("hi")
-	if assertSeen(t, w.model.Last(), 1, "bash-ran"); w.model.Count() != 2 {
+	assertSeen(t, w.model.Last(), 1, "bash-ran")
+	if w.model.Count() != 2 {
 		t.Errorf("%d model calls", w.model.Count())
 	}
 }
 
 func TestGeminiJSONOutputKeepsTheMessageOutOfArgv(t *testing.T) {
-	w := newGeminiWorld(t)
+	inEachGeminiMode(t, testGeminiJSONOutput)
+}
+
+func testGeminiJSONOutput(t *testing.T, w *geminiWorld) {
+	w.set("gateway.live.spares", 0)
 	args := []string{"--skip-trust", "--approval-mode", "auto_edit", "--output-format", "json", "--prompt", "{prompt}"}
-	w.set(geminiBackend, object{"args": args, "resumeArgs": append(args, "--resume", "{sessionId}")})
+	w.set(geminiBackend+".args", args)
+	w.set(geminiBackend+".resumeArgs", append(args, "--resume", "{sessionId}"))
 	var running map[int]string
 	var once sync.Once
 	w.model.Handle(func(*modeltest.Request) modeltest.Reply {
@@ -295,7 +310,7 @@ func TestGeminiJSONOutputKeepsTheMessageOutOfArgv(t *testing.T) {
 }
 
 func TestGeminiSeesNoTurnTwiceAfterAFailure(t *testing.T) {
-	inBothGeminiModes(t, func(t *testing.T, w *geminiWorld) {
+	inEachGeminiMode(t, func(t *testing.T, w *geminiWorld) {
 		w.provider("backup", modeltest.OpenAIChat).Always(modeltest.Text("from-backup"))
 		w.chain(geminiCLI.ref(), "backup/model")
 		w.say("turn-one")
@@ -313,33 +328,38 @@ func TestGeminiSeesNoTurnTwiceAfterAFailure(t *testing.T) {
 }
 
 func TestGeminiFailsOverAtTheFirstSign(t *testing.T) {
-	const daily = `{"error":{"code":429,"message":"No.","details":[{"@type":"type.googleapis.com/google.rpc.QuotaFailure","violations":[{"quotaId":"RequestsPerDay"}]}]}}`
-	inBothGeminiModes(t, func(t *testing.T, w *geminiWorld) {
+	inEachGeminiMode(t, func(_ *testing.T, w *geminiWorld) {
 		w.provider("backup", modeltest.OpenAIChat).Always(modeltest.Text("from-backup"))
-		for i, test := range []struct {
-			reply  modeltest.Reply
-			reason plugin.Reason
-			hint   string
-		}{
-			{modeltest.RateLimit(25 * time.Second), plugin.RateLimit, ""},
-			{modeltest.Reply{Fault: &modeltest.Fault{Status: 429, Body: daily}}, plugin.RateLimit, "midnight"},
-			{modeltest.Status(404), plugin.ModelNotFound, ""},
-			{modeltest.Status(401), plugin.Auth, "GEMINI_API_KEY"},
-		} {
-			w.model.Reset()
-			w.model.Always(test.reply)
-			// Each has a model of its own, and so a cooldown of its own.
-			result := w.run(pinch.Turn{Message: "hi", Model: fmt.Sprint("google-gemini-cli/model-", i), Fallbacks: []string{"backup/model"}})
-			failed := result.Attempts[0]
-			if result.Text != "from-backup" || failed.Reason != test.reason || !strings.Contains(failed.Hint, test.hint) || w.model.Count() != 1 {
-				t.Errorf("want %s after one call, got %d and %+v", test.reason, w.model.Count(), failed)
-			}
-		}
+		w.assertFailsOverAtTheFirstSign(geminiCLI.backend, "GEMINI_API_KEY")
 	})
 }
 
+func (w *geminiWorld) assertFailsOverAtTheFirstSign(backend, loginHint string) {
+	const daily = `{"error":{"code":429,"message":"No.","details":[{"@type":"type.googleapis.com/google.rpc.QuotaFailure","violations":[{"quotaId":"RequestsPerDay"}]}]}}`
+	for i, test := range []struct {
+		reply  modeltest.Reply
+		reason plugin.Reason
+		hint   string
+	}{
+		{modeltest.RateLimit(25 * time.Second), plugin.RateLimit, ""},
+		{modeltest.Reply{Fault: &modeltest.Fault{Status: 429, Body: daily}}, plugin.RateLimit, "midnight"},
+		{modeltest.Status(503), plugin.Overloaded, ""},
+		{modeltest.Status(404), plugin.ModelNotFound, ""},
+		{modeltest.Status(401), plugin.Auth, loginHint},
+	} {
+		w.model.Reset()
+		w.model.Always(test.reply)
+		// Each has a model of its own, and so a cooldown of its own.
+		result := w.run(pinch.Turn{Message: "hi", Model: fmt.Sprint(backend, "/model-", i), Fallbacks: []string{"backup/model"}})
+		failed := result.Attempts[0]
+		if result.Text != "from-backup" || failed.Reason != test.reason || !strings.Contains(failed.Hint, test.hint) || w.model.Count() != 1 {
+			w.t.Errorf("want %s after one call, got %d and %+v", test.reason, w.model.Count(), failed)
+		}
+	}
+}
+
 func TestGeminiDoesNotSpliceARepeatedResponse(t *testing.T) {
-	inBothGeminiModes(t, func(t *testing.T, w *geminiWorld) {
+	inEachGeminiMode(t, func(t *testing.T, w *geminiWorld) {
 		w.model.Enqueue(modeltest.Text("half").Then(modeltest.StreamError(503)), modeltest.Text("whole"))
 		if result := w.say("only-once"); result.Text != "whole" {
 			t.Errorf("text = %q", result.Text)
@@ -352,8 +372,9 @@ func TestGeminiStaysLiveAndStartsFromASpare(t *testing.T) {
 	w := newGeminiWorld(t)
 	w.live = true
 	w.open().Warm()
-	w.await("a spare", func() bool { return len(w.open().LiveProcesses()) > 0 })
-	spare := w.open().LiveProcesses()[0]
+	// One spare is for agent turns and the other for plain calls, in either order.
+	w.await("the spares", func() bool { return len(w.open().LiveProcesses()) == 2 })
+	spares := w.open().LiveProcesses()
 	const deltas = 50_000
 	w.model.Enqueue(modeltest.Text(slices.Repeat([]string{"w"}, deltas)...))
 	if result := w.say("turn-one"); len(result.Text) != deltas || w.model.Count() != 1 {
@@ -364,8 +385,10 @@ func TestGeminiStaysLiveAndStartsFromASpare(t *testing.T) {
 	if results := w.model.Last().ToolResults(); len(results) != 1 || results[0].IsError {
 		t.Errorf("results = %+v", results)
 	}
-	if now := w.open().LiveProcesses()[0]; now.PID != spare.PID || now.State != "idle" {
-		t.Errorf("the spare was %+v; the session has %+v", spare, now)
+	now := w.open().LiveProcesses()[0]
+	wasSpare := slices.ContainsFunc(spares, func(spare pinch.LiveProcess) bool { return spare.PID == now.PID })
+	if !wasSpare || now.State != "idle" {
+		t.Errorf("the spares were %+v; the session has %+v", spares, now)
 	}
 }
 
@@ -404,8 +427,15 @@ func TestGeminiOnVertexIsNeverSentAnEmptyToolList(t *testing.T) {
 	w.env["GOOGLE_API_KEY"], w.env["GOOGLE_VERTEX_BASE_URL"] = "vertex-key", w.model.URL
 	delete(w.env, "GEMINI_API_KEY")
 	w.run(pinch.Turn{Plain: true, Model: geminiCLI.ref(), Message: "hi"})
-	if seen := w.model.Last(); seen.Key != "vertex-key" || len(seen.Tools) != 1 {
-		t.Errorf("key %q, tools %q", seen.Key, seen.ToolNames())
+	seen := w.model.Last()
+	if seen.Key != "vertex-key" || len(seen.Tools) != 1 || !bytes.Contains(seen.Body, []byte(`"functionCallingConfig":{"mode":"NONE"}`)) {
+		t.Errorf("key %q, request %s", seen.Key, seen.Body)
+	}
+	weather := plugin.ToolSpec{Name: "weather", Schema: jsontext.Value(`{"type":"object"}`)}
+	w.run(pinch.Turn{Plain: true, Model: geminiCLI.ref(), Message: "weather?", Tools: []plugin.ToolSpec{weather}})
+	seen = w.model.Last()
+	if !slices.Equal(seen.ToolNames(), []string{"mcp_openclaw_weather"}) || bytes.Contains(seen.Body, []byte("NONE")) {
+		t.Errorf("with the caller's tool the request is %s", seen.Body)
 	}
 }
 

@@ -12,5 +12,5 @@ import (
 
 // Standard returns the bundled plugins. A custom build appends its own.
 func Standard() []plugin.Plugin {
-	return []plugin.Plugin{anthropic.Plugin, google.Plugin, openai.Plugin, acp.Plugin, echo.Plugin}
+	return []plugin.Plugin{anthropic.Plugin, google.Plugin, openai.Plugin, acp.PluginWith(google.ACPQuirks()), echo.Plugin}
 }

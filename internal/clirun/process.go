@@ -205,6 +205,10 @@ func (p *Process) streams() bool {
 func (p *Process) Turn(ctx context.Context, prompt plugin.Prompt, host plugin.Host, deadlines Deadlines) (reply plugin.Reply, err error) {
 	err = p.supervise(ctx, host, deadlines, func(ctx context.Context, host plugin.Host) (err error) {
 		if !p.Live() {
+			// A hook may have chosen the id, and not every output format gives it early.
+			if id := p.launch.SessionID; id != "" && !p.launch.Resume {
+				host.Emit(plugin.Event{Kind: plugin.SessionOpened, Text: id})
+			}
 			reply, err = p.read(host)
 			return err
 		}

@@ -15,26 +15,45 @@ import (
 	"example.com/pinch/plugin"
 )
 
-const name = "acp"
+const (
+	name = "acp"
+	// commandGuard is a block of its own that goes before text which an agent would
+	// take for a command. The protocol has no way to say that text is only text, and
+	// agents trim ordinary white space.
+	commandGuard = "\u200B\n"
+)
 
-// Plugin registers the live protocol and the MCP mode "acp".
-func Plugin(registry plugin.Registry) {
-	registry.RegisterLiveProtocol(name, open)
-	// The bridge is named when the session opens, so the launch needs no change.
-	registry.RegisterMCPMode(name, func(*plugin.Launch) error { return nil })
+// Plugin registers the live protocol and the MCP mode "acp", with no quirks.
+func Plugin(registry plugin.Registry) { PluginWith()(registry) }
+
+// PluginWith takes the place of [Plugin], and knows the quirks of some agents.
+func PluginWith(known ...Quirks) plugin.Plugin {
+	return func(registry plugin.Registry) {
+		registry.RegisterLiveProtocol(name, Protocol(known...))
+		// The bridge is named when the session opens, so the launch needs no change.
+		registry.RegisterMCPMode(name, func(*plugin.Launch) error { return nil })
+	}
+}
+
+// Protocol returns ACP as a live protocol, for a plugin to register under a name
+// of its own. An agent gets the quirks that bear its name.
+func Protocol(known ...Quirks) plugin.LiveProtocol {
+	return func(ctx context.Context, child plugin.Child, launch *plugin.Launch) (plugin.LiveSession, error) {
+		return open(ctx, child, launch, known)
+	}
 }
 
 // A session is one conversation with a running agent.
 type session struct {
 	*connection
-	launch *plugin.Launch
-	agent  agent
-	id     sdk.SessionId
-	images bool
+	launch      *plugin.Launch
+	agent       agent
+	id          sdk.SessionId
+	takesImages bool
 }
 
-func open(ctx context.Context, child plugin.Child, launch *plugin.Launch) (plugin.LiveSession, error) {
-	s := &session{connection: connect(child), launch: launch, agent: anyAgent{launch}}
+func open(ctx context.Context, child plugin.Child, launch *plugin.Launch, known []Quirks) (plugin.LiveSession, error) {
+	s := &session{connection: connect(child), launch: launch, agent: agent{launch: launch}}
 	hello, err := call[sdk.InitializeResponse](ctx, s.connection, sdk.AgentMethodInitialize, sdk.InitializeRequest{
 		ProtocolVersion: sdk.ProtocolVersionNumber,
 		ClientInfo:      &sdk.Implementation{Name: "pinch", Version: "1"},
@@ -43,12 +62,14 @@ func open(ctx context.Context, child plugin.Child, launch *plugin.Launch) (plugi
 		return nil, s.explain(err)
 	}
 	if hello.ProtocolVersion != sdk.ProtocolVersionNumber {
-		return nil, cannot(fmt.Sprintf("speaks version %d of ACP, not %d", hello.ProtocolVersion, sdk.ProtocolVersionNumber), "use another version of the CLI")
+		return nil, unusable(fmt.Sprintf("speaks version %d of ACP, not %d", hello.ProtocolVersion, sdk.ProtocolVersionNumber), "use another version of the CLI")
 	}
-	if hello.AgentInfo != nil && hello.AgentInfo.Name == geminiName {
-		s.agent = geminiAgent{anyAgent{launch}}
+	for _, quirks := range known {
+		if hello.AgentInfo != nil && hello.AgentInfo.Name == quirks.AgentName {
+			s.agent.quirks = quirks
+		}
 	}
-	s.images = hello.AgentCapabilities.PromptCapabilities.Image
+	s.takesImages = hello.AgentCapabilities.PromptCapabilities.Image
 	if err := s.begin(ctx, hello.AgentCapabilities); err != nil {
 		return nil, s.explain(err)
 	}
@@ -80,6 +101,9 @@ func (s *session) begin(ctx context.Context, can sdk.AgentCapabilities) error {
 			// Agents word an unknown id as they please, and starting afresh cures any refusal.
 			return &plugin.Failure{Reason: plugin.SessionExpired, Message: "cannot load the session: " + wording(refusal)}
 		}
+		if s.agent.quirks.SessionsArePrepared {
+			return s.agent.failure(refusal)
+		}
 	case s.launch.Resume:
 		return &plugin.Failure{Reason: plugin.SessionExpired, Message: "the agent cannot load sessions"}
 	}
@@ -97,7 +121,7 @@ func (s *session) servers(can sdk.AgentCapabilities) ([]sdk.McpServer, error) {
 		return []sdk.McpServer{}, nil
 	}
 	if !can.McpCapabilities.Http {
-		return nil, cannot("does not take MCP servers over HTTP", "set bundleMcp to false for this backend")
+		return nil, unusable("does not take MCP servers over HTTP", "set bundleMcp to false for this backend")
 	}
 	return []sdk.McpServer{{Http: &sdk.McpServerHttpInline{
 		Type: "http", Name: bridge.Name, Url: bridge.URL,
@@ -107,22 +131,26 @@ func (s *session) servers(can sdk.AgentCapabilities) ([]sdk.McpServer, error) {
 
 // Turn implements [plugin.LiveSession].
 func (s *session) Turn(ctx context.Context, prompt plugin.Prompt, host plugin.Host) (plugin.Reply, error) {
-	if len(prompt.Images) > 0 && !s.images {
+	if len(prompt.Images) > 0 && !s.takesImages {
 		return plugin.Reply{}, &plugin.Failure{Reason: plugin.Format, Message: "the agent does not take images", Hint: "use a model that does"}
 	}
 	var blocks []sdk.ContentBlock
+	if s.agent.wouldActOn(prompt.Text) {
+		blocks = append(blocks, sdk.TextBlock(commandGuard))
+	}
 	if prompt.Text != "" {
 		blocks = append(blocks, sdk.TextBlock(prompt.Text))
 	}
 	for _, image := range prompt.Images {
 		blocks = append(blocks, sdk.ImageBlock(base64.StdEncoding.EncodeToString(image.Data), image.MediaType))
 	}
-	t := &turn{host: host, agent: s.agent, session: string(s.id), tools: map[string]*toolCall{}}
+	host.Emit(plugin.Event{Kind: plugin.SessionOpened, Text: string(s.id)})
+	t := &turn{host: host, agent: s.agent, sessionID: string(s.id), tools: map[string]*toolCall{}}
 	s.turn.Store(t)
-	end, err := call[ending](ctx, s.connection, sdk.AgentMethodSessionPrompt, sdk.PromptRequest{SessionId: s.id, Prompt: blocks})
+	end, err := call[promptResponse](ctx, s.connection, sdk.AgentMethodSessionPrompt, sdk.PromptRequest{SessionId: s.id, Prompt: blocks})
 	s.turn.Store(nil)
 	if err != nil {
-		return plugin.Reply{SessionID: t.session}, s.explain(err)
+		return plugin.Reply{SessionID: t.sessionID}, s.explain(err)
 	}
 	return t.finish(end)
 }
@@ -134,6 +162,6 @@ func (s *session) explain(err error) error {
 	return err
 }
 
-func cannot(what, hint string) *plugin.Failure {
+func unusable(what, hint string) *plugin.Failure {
 	return &plugin.Failure{Reason: plugin.Unavailable, Message: "the agent " + what, Hint: hint}
 }

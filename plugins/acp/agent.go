@@ -4,41 +4,45 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"unicode"
 
 	sdk "github.com/coder/acp-go-sdk"
 
 	"example.com/pinch/plugin"
 )
 
-// An agent reads what the protocol leaves to each implementation.
-type agent interface {
-	// describe says what a call does, and whether it is to a bridge tool, which
-	// is then named as the bridge names it.
-	describe(*toolCall) (use plugin.ToolUse, bridged bool)
-	// retry reads a thought that is the agent's notice of a retry, not the model's.
-	retry(u update, text string) *plugin.Failure
-	failure(*sdk.RequestError) *plugin.Failure
-}
-
 const authRequired = -32000
 
-// anyAgent relies on structured fields alone. A title may be the model's own
-// words, so it is shown to people and decides nothing.
-type anyAgent struct {
+// An agent interprets one program's messages by the protocol and by its quirks.
+type agent struct {
 	launch *plugin.Launch
+	quirks Quirks
 }
 
-func (a anyAgent) describe(call *toolCall) (plugin.ToolUse, bool) {
+// wouldActOn reports whether the agent might not pass text on to its model. The
+// protocol lets it run any prompt that starts with a slash as a command.
+func (a agent) wouldActOn(text string) bool {
+	start := strings.TrimLeftFunc(text, func(r rune) bool { return unicode.IsSpace(r) || r == '\uFEFF' })
+	return strings.HasPrefix(start, "/") || a.quirks.ActsOn != nil && a.quirks.ActsOn(start)
+}
+
+// describe says what a call does, and whether it is to a bridge tool, which is
+// then named as the bridge names it. A title may be the model's own words, so it
+// is shown to people and, but for a quirk, decides nothing.
+func (a agent) describe(call *toolCall) (use plugin.ToolUse, bridged bool) {
 	var meta struct {
 		ToolName string `json:"toolName"`
 	}
 	_ = plugin.DecodeJSON(call.Meta, &meta)
 	name := cmp.Or(call.Name, meta.ToolName)
+	if a.quirks.ToolName != nil {
+		name = a.quirks.ToolName(call.ID)
+	}
 	if bare, ok := a.bridgeTool(name); ok {
 		return plugin.ToolUse{Name: bare, Detail: call.Title}, true
 	}
 
-	use := plugin.ToolUse{Name: cmp.Or(name, call.ToolKind, "tool"), Kind: plugin.OtherTool, Detail: cmp.Or(string(call.Input), call.Title)}
+	use = plugin.ToolUse{Name: cmp.Or(name, call.ToolKind, "tool"), Kind: plugin.OtherTool, Detail: cmp.Or(string(call.Input), call.Title)}
 	for _, location := range call.Locations {
 		use.Paths = append(use.Paths, location.Path)
 	}
@@ -69,11 +73,14 @@ func (a anyAgent) describe(call *toolCall) (plugin.ToolUse, bool) {
 	case "fetch":
 		use.Kind = plugin.WebFetchTool
 	}
+	if a.quirks.DescribeCall != nil {
+		a.quirks.DescribeCall(Call{Kind: call.ToolKind, Title: call.Title, Text: call.text(), Workspace: a.launch.Dir}, &use)
+	}
 	return use, false
 }
 
 // bridgeTool removes the prefix that an agent puts before the bridge's tools.
-func (a anyAgent) bridgeTool(name string) (string, bool) {
+func (a agent) bridgeTool(name string) (string, bool) {
 	if a.launch.MCP == nil {
 		return "", false
 	}
@@ -86,21 +93,19 @@ func (a anyAgent) bridgeTool(name string) (string, bool) {
 	return "", false
 }
 
-func (anyAgent) retry(update, string) *plugin.Failure { return nil }
-
-func (anyAgent) failure(refusal *sdk.RequestError) *plugin.Failure {
+func (a agent) failure(refusal *sdk.RequestError) *plugin.Failure {
 	if refusal.Code == authRequired {
 		return &plugin.Failure{Reason: plugin.Auth, Message: wording(refusal)}
 	}
-	return plugin.Classify(httpStatus(refusal), wording(refusal))
-}
-
-// httpStatus returns the upstream status that some agents use as the code.
-func httpStatus(refusal *sdk.RequestError) int {
+	// Some agents use the upstream's HTTP status as the code.
+	status := 0
 	if refusal.Code >= 400 && refusal.Code < 600 {
-		return refusal.Code
+		status = refusal.Code
 	}
-	return 0
+	if a.quirks.Classify != nil {
+		return a.quirks.Classify(status, wording(refusal))
+	}
+	return plugin.Classify(status, wording(refusal))
 }
 
 // wording joins an error's message with its data, which often holds the cause.

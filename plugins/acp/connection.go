@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"sync"
@@ -31,14 +32,19 @@ type connection struct {
 	turn atomic.Pointer[turn]
 
 	// ready is closed once rpc is set up.
-	ready  chan struct{}
+	ready chan struct{}
+	// unread is what the SDK has yet to read of the last request or response.
 	unread []byte
 
 	mu sync.Mutex
-	// waiting is closed when the newest call has returned. It becomes answered
-	// once a response has been read.
-	waiting, answered chan struct{}
-	ended             error
+	// newestCall is closed when the newest call has returned.
+	newestCall chan struct{}
+	// answeredCall is the newestCall of the time when a response was last read.
+	answeredCall chan struct{}
+	// stopCall ends the wait of the newest call.
+	stopCall context.CancelCauseFunc
+	// endCause is why the connection can take no more calls.
+	endCause error
 }
 
 func connect(child plugin.Child) *connection {
@@ -52,9 +58,11 @@ func connect(child plugin.Child) *connection {
 // call makes one request. The error is an [*sdk.RequestError] only if the agent
 // sent it.
 func call[T any](ctx context.Context, c *connection, method string, params any) (T, error) {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
 	returned := make(chan struct{})
 	c.mu.Lock()
-	c.waiting = returned
+	c.newestCall, c.stopCall = returned, stop
 	c.mu.Unlock()
 	defer close(returned)
 
@@ -67,8 +75,8 @@ func call[T any](ctx context.Context, c *connection, method string, params any) 
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.ended != nil {
-		return result, c.ended
+	if c.endCause != nil {
+		return result, c.endCause
 	}
 	return result, err
 }
@@ -81,7 +89,8 @@ func (c *connection) Write(data []byte) (int, error) {
 }
 
 // Read gives the SDK the agent's requests and responses.
-func (c *connection) Read(into []byte) (int, error) {
+func (c *connection) Read(into []byte) (n int, err error) {
+	defer c.catchPanic(&err)
 	<-c.ready
 	for len(c.unread) == 0 {
 		line, err := c.child.ReadLine()
@@ -91,7 +100,7 @@ func (c *connection) Read(into []byte) (int, error) {
 		}
 		c.route(line)
 	}
-	n := copy(into, c.unread)
+	n = copy(into, c.unread)
 	c.unread = c.unread[n:]
 	return n, nil
 }
@@ -109,15 +118,41 @@ func (c *connection) route(line []byte) {
 		c.unread = append(append(c.unread, line...), '\n')
 		if message.Method == "" {
 			c.mu.Lock()
-			c.answered = c.waiting
+			c.answeredCall = c.newestCall
 			c.mu.Unlock()
 		}
 	case message.Method == sdk.ClientMethodSessionUpdate:
-		if t := c.turn.Load(); t == nil {
-			c.child.CountAsDelta(0)
-		} else if payload, isDelta := t.update(message.Params); isDelta {
-			c.child.CountAsDelta(payload)
-		}
+		c.notify(message.Params)
+	}
+}
+
+// notify hands an update to the open turn. Between turns it is dropped, and does
+// not count against the output limits.
+func (c *connection) notify(params jsontext.Value) {
+	t := c.turn.Load()
+	if t == nil {
+		c.child.CountAsDelta(0)
+		return
+	}
+	payload, isDelta := t.update(params)
+	if isDelta {
+		c.child.CountAsDelta(payload)
+	}
+}
+
+// catchPanic is deferred on the SDK's goroutines, which run quirks and the host.
+// It makes a panic the error of the function and of the call in progress.
+func (c *connection) catchPanic(err *error) {
+	value := recover()
+	if value == nil {
+		return
+	}
+	*err = fmt.Errorf("internal error: %v", value)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.endCause = *err
+	if c.stopCall != nil {
+		c.stopCall(*err)
 	}
 }
 
@@ -125,7 +160,7 @@ func (c *connection) route(line []byte) {
 // been read: offered that and the end at once, the SDK picks either.
 func (c *connection) end(err error) {
 	c.mu.Lock()
-	answered := c.answered
+	answered := c.answeredCall
 	c.mu.Unlock()
 	if answered != nil {
 		select {
@@ -137,7 +172,7 @@ func (c *connection) end(err error) {
 		err = c.child.Wait().Failure()
 	}
 	c.mu.Lock()
-	c.ended = err
+	c.endCause = err
 	c.mu.Unlock()
 }
 
@@ -146,6 +181,15 @@ func (c *connection) answer(_ context.Context, method string, params json.RawMes
 	if method != sdk.ClientMethodSessionRequestPermission {
 		return nil, sdk.NewMethodNotFound(method)
 	}
+	response, err := c.answerPermission(params)
+	if err != nil {
+		return nil, sdk.NewInternalError(nil)
+	}
+	return response, nil
+}
+
+func (c *connection) answerPermission(params json.RawMessage) (response sdk.RequestPermissionResponse, err error) {
+	defer c.catchPanic(&err)
 	var request struct {
 		Call    toolUpdate `json:"toolCall"`
 		Options []struct {
@@ -153,15 +197,20 @@ func (c *connection) answer(_ context.Context, method string, params json.RawMes
 			Kind sdk.PermissionOptionKind `json:"kind"`
 		} `json:"options"`
 	}
+	readable := plugin.DecodeJSON(params, &request) == nil
+	t := c.turn.Load()
+	allowed := readable && t != nil && t.permit(request.Call)
 	// The lasting options are never picked: the next call must be asked about too.
 	want := sdk.PermissionOptionKindRejectOnce
-	if t := c.turn.Load(); plugin.DecodeJSON(params, &request) == nil && t != nil && t.permit(request.Call) {
+	if allowed {
 		want = sdk.PermissionOptionKindAllowOnce
 	}
+	response.Outcome = sdk.NewRequestPermissionOutcomeCancelled()
 	for _, option := range request.Options {
 		if option.Kind == want {
-			return sdk.RequestPermissionResponse{Outcome: sdk.NewRequestPermissionOutcomeSelected(option.ID)}, nil
+			response.Outcome = sdk.NewRequestPermissionOutcomeSelected(option.ID)
+			break
 		}
 	}
-	return sdk.RequestPermissionResponse{Outcome: sdk.NewRequestPermissionOutcomeCancelled()}, nil
+	return response, nil
 }

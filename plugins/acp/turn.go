@@ -1,7 +1,7 @@
 package acp
 
 import (
-	"cmp"
+	"fmt"
 	"strings"
 	"sync"
 
@@ -18,8 +18,8 @@ type update struct {
 	toolUpdate
 }
 
-// An ending is the response to session/prompt.
-type ending struct {
+// A promptResponse is the result of session/prompt.
+type promptResponse struct {
 	StopReason string `json:"stopReason"`
 	Usage      usage  `json:"usage"`
 }
@@ -44,18 +44,21 @@ func (u usage) count() plugin.Usage {
 
 // A turn translates an agent's updates into events while it answers a prompt.
 type turn struct {
-	host    plugin.Host
-	agent   agent
-	session string
+	host      plugin.Host
+	agent     agent
+	sessionID string
 
 	// mu guards the rest, which the reader and permission requests share.
 	mu      sync.Mutex
 	tools   map[string]*toolCall
 	thought strings.Builder
 	inStep  bool
-	said    bool
-	// broken is why the agent began its response again, until one is whole.
-	broken        *plugin.Failure
+	// gaveOutput says that some text or tool call has come.
+	gaveOutput bool
+	// counted says that a usage_update has come since the last text or tool result.
+	counted bool
+	// retryCause is why the agent began its response again, until the new one has content.
+	retryCause    *plugin.Failure
 	contextTokens int
 }
 
@@ -66,7 +69,7 @@ func (t *turn) update(params jsontext.Value) (payload int, isDelta bool) {
 		Update  update `json:"update"`
 	}
 	// Another id is a subagent's session.
-	if plugin.DecodeJSON(params, &note) != nil || note.Session != t.session {
+	if plugin.DecodeJSON(params, &note) != nil || note.Session != t.sessionID {
 		return 0, false
 	}
 	t.mu.Lock()
@@ -79,33 +82,44 @@ func (t *turn) update(params jsontext.Value) (payload int, isDelta bool) {
 		if plugin.DecodeJSON(u.Content, &block) != nil || block.Text == "" {
 			return 0, false
 		}
-		t.chunk(u, block.Text)
+		t.chunk(block.Text, u.Kind == "agent_thought_chunk")
 		return len(block.Text), true
 	case "tool_call", "tool_call_update":
 		t.track(u.toolUpdate)
 	case "usage_update":
-		t.contextTokens, t.broken = u.Used, nil
+		t.contextTokens, t.counted = u.Used, true
 	}
 	return 0, false
 }
 
-func (t *turn) chunk(u update, text string) {
-	if u.Kind == "agent_message_chunk" {
-		t.endThought()
+func (t *turn) chunk(text string, isThought bool) {
+	if ownWords := t.agent.quirks.OwnWords; ownWords != nil {
+		if event, own := ownWords(text, isThought); own {
+			t.emitForAgent(event)
+			return
+		}
+	}
+	if isThought {
 		t.startStep()
-		t.said = true
-		t.host.Emit(plugin.Event{Kind: plugin.TextDelta, Text: text})
+		t.thought.WriteString(text)
+		t.host.Emit(plugin.Event{Kind: plugin.ThinkingDelta, Text: text})
 		return
 	}
-	if failure := t.agent.retry(u, text); failure != nil {
-		t.thought.Reset()
-		t.broken, t.inStep = failure, false
-		t.host.Emit(plugin.Event{Kind: plugin.Retrying, Failure: failure})
-		return
-	}
+	t.endThought()
 	t.startStep()
-	t.thought.WriteString(text)
-	t.host.Emit(plugin.Event{Kind: plugin.ThinkingDelta, Text: text})
+	t.gaveOutput, t.counted, t.retryCause = true, false, nil
+	t.host.Emit(plugin.Event{Kind: plugin.TextDelta, Text: text})
+}
+
+// emitForAgent passes on what the agent's own words stand for.
+func (t *turn) emitForAgent(event plugin.Event) {
+	if event.Kind == plugin.Retrying {
+		t.thought.Reset()
+		t.retryCause, t.inStep = event.Failure, false
+	}
+	if event.Kind != 0 {
+		t.host.Emit(event)
+	}
 }
 
 func (t *turn) endThought() {
@@ -145,6 +159,7 @@ func (t *turn) track(u toolUpdate) *toolCall {
 	}
 	if done {
 		delete(t.tools, u.ID)
+		t.counted = false
 		t.host.Emit(plugin.Event{Kind: plugin.ToolFinished, Result: &plugin.ToolResult{
 			CallID: u.ID, Parts: []plugin.Part{{Text: call.text()}}, IsError: u.Status == "failed",
 		}})
@@ -153,7 +168,8 @@ func (t *turn) track(u toolUpdate) *toolCall {
 }
 
 func (t *turn) report(call *toolCall) {
-	call.reported, t.said, t.broken = true, true, nil
+	call.reported = true
+	t.gaveOutput, t.retryCause = true, nil
 	use, _ := t.agent.describe(call)
 	args := call.Input
 	if args.Kind() != '{' {
@@ -172,96 +188,69 @@ func (t *turn) report(call *toolCall) {
 // permit asks the host about a call. It may wait for a person, so it does not
 // hold the lock.
 func (t *turn) permit(u toolUpdate) bool {
+	use, bridged := t.trackRequest(u)
+	return bridged || t.host.Permit(use).Allowed
+}
+
+// trackRequest reports and describes the call that a permission request is about.
+func (t *turn) trackRequest(u toolUpdate) (use plugin.ToolUse, bridged bool) {
 	t.mu.Lock()
+	defer t.mu.Unlock()
 	call := t.track(u)
 	if !call.reported {
 		t.report(call)
 	}
-	use, bridged := t.agent.describe(call)
-	t.mu.Unlock()
-	return bridged || t.host.Permit(use).Allowed
+	return t.agent.describe(call)
 }
 
-func (t *turn) finish(end ending) (plugin.Reply, error) {
+func (t *turn) finish(end promptResponse) (plugin.Reply, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	reply := plugin.Reply{SessionID: t.session, Usage: end.Usage.count(), ContextTokens: t.contextTokens}
-	// Gemini CLI ends the turn as usual when it gives up on a broken response.
-	if t.broken != nil && reply.Usage.Total() == 0 {
-		return reply, t.broken
+	reply := plugin.Reply{SessionID: t.sessionID, Usage: end.Usage.count(), ContextTokens: t.contextTokens}
+	if failure := t.whyUnanswered(end.StopReason); failure != nil {
+		return reply, failure
 	}
 	t.endStep()
 	switch end.StopReason {
-	case "cancelled":
-		return reply, &plugin.Failure{Reason: plugin.Unknown, Message: "the agent cancelled the turn"}
 	case "refusal":
 		reply.Stop = plugin.StopRefusal
+	case "max_tokens":
+		reply.Stop = plugin.StopLength
 	case "max_turn_requests":
 		reply.Stop = plugin.StopLength
 		t.host.Emit(plugin.Event{Kind: plugin.Noticed, Text: "the agent stopped early: it reached its limit of steps, or found itself in a loop"})
-	case "max_tokens":
-		if !t.said {
-			return reply, &plugin.Failure{Reason: plugin.ContextOverflow, Message: "the conversation does not fit the model's window"}
-		}
-		reply.Stop = plugin.StopLength
 	}
 	return reply, nil
 }
 
-// A toolUpdate is what one message says of a tool call. Empty fields are unchanged.
-type toolUpdate struct {
-	ID        string         `json:"toolCallId"`
-	Name      string         `json:"name"`
-	Title     string         `json:"title"`
-	ToolKind  string         `json:"kind"`
-	Status    string         `json:"status"`
-	Input     jsontext.Value `json:"rawInput"`
-	Content   jsontext.Value `json:"content"`
-	Meta      jsontext.Value `json:"_meta"`
-	Locations []struct {
-		Path string `json:"path"`
-	} `json:"locations"`
-}
-
-// A toolCall is all that has been said of a call.
-type toolCall struct {
-	toolUpdate
-	reported bool
-}
-
-func (c *toolCall) merge(u toolUpdate) {
-	c.ID, c.Name, c.Title = u.ID, cmp.Or(u.Name, c.Name), cmp.Or(u.Title, c.Title)
-	c.ToolKind, c.Status = cmp.Or(u.ToolKind, c.ToolKind), cmp.Or(u.Status, c.Status)
-	for field, value := range map[*jsontext.Value]jsontext.Value{&c.Input: u.Input, &c.Content: u.Content, &c.Meta: u.Meta} {
-		if len(value) > 0 && value.Kind() != 'n' {
-			*field = value
+// whyUnanswered returns the failure of a turn that the agent ended without an
+// error, but also without its model's answer.
+func (t *turn) whyUnanswered(stopReason string) *plugin.Failure {
+	quirks := t.agent.quirks
+	switch stopReason {
+	case "end_turn":
+		if t.retryCause != nil {
+			return t.retryCause
 		}
+		if quirks.CountsEveryResponse && !t.counted {
+			return &plugin.Failure{
+				Reason: plugin.Unknown, Message: "ended the turn without a whole response from its model",
+				Hint: "check whether one of its hooks stops the turn, and that the endpoint reports token usage",
+			}
+		}
+	case "max_tokens":
+		if quirks.MaxTokensMeansOverflow || !t.gaveOutput {
+			return &plugin.Failure{Reason: plugin.ContextOverflow, Message: "the conversation does not fit the model's window"}
+		}
+	case "max_turn_requests":
+		if !t.gaveOutput {
+			return &plugin.Failure{Reason: plugin.Unknown, Message: "reached its limit of steps before its model answered", Hint: "raise that limit in the agent's settings"}
+		}
+	case "refusal":
+	case "cancelled":
+		return &plugin.Failure{Reason: plugin.Unknown, Message: "the agent cancelled the turn"}
+	default:
+		return &plugin.Failure{Reason: plugin.Format, Message: fmt.Sprintf("ended the turn with the unknown stop reason %q", stopReason)}
 	}
-	if u.Locations != nil {
-		c.Locations = u.Locations
-	}
-}
-
-type toolContent struct {
-	// Path is set for a diff.
-	Path    string `json:"path"`
-	Content struct {
-		Text string `json:"text"`
-	} `json:"content"`
-}
-
-func (c *toolCall) contents() []toolContent {
-	var contents []toolContent
-	if plugin.DecodeJSON(c.Content, &contents) != nil {
-		return nil
-	}
-	return contents
-}
-
-func (c *toolCall) text() string {
-	var parts []plugin.Part
-	for _, content := range c.contents() {
-		parts = append(parts, plugin.Part{Text: content.Content.Text})
-	}
-	return plugin.TextOf(parts)
+	return nil
 }

@@ -1,30 +1,37 @@
 package google
 
 import (
+	"slices"
 	"strings"
 	"unicode"
 )
 
-// escape keeps the CLI from acting on a message.
+const zeroWidthSpace = "\u200B"
+
+// escape keeps the CLI from acting on a message that it reads from stdin. ACP
+// carries text unchanged.
 func escape(prompt string, live bool) string {
-	if !live {
-		prompt = escapeFileReferences(prompt)
+	if live {
+		return prompt
 	}
-	// Some of these starts run a command, also after spaces. The rest make the
-	// CLI leave the message out when it resumes the session.
-	start := strings.TrimLeftFunc(prompt, func(r rune) bool { return unicode.IsSpace(r) || r == '\uFEFF' })
-	for _, special := range []string{"/", "?", "<session_context>", "<hook_context>"} {
-		if strings.HasPrefix(start, special) {
-			return zeroWidthSpace + prompt
-		}
-	}
-	if live && strings.HasPrefix(start, "$") {
+	prompt = escapeFileReferences(prompt)
+	if isDroppedOnResume(trimLeadingSpace(prompt)) {
 		return zeroWidthSpace + prompt
 	}
 	return prompt
 }
 
-const zeroWidthSpace = "\u200B"
+// isDroppedOnResume reports whether the CLI would leave a message out when it
+// resumes the session. That includes every message which it might run as a command.
+func isDroppedOnResume(prompt string) bool {
+	starts := []string{"/", "?", "<session_context>", "<hook_context>"}
+	return slices.ContainsFunc(starts, func(start string) bool { return strings.HasPrefix(prompt, start) })
+}
+
+// trimLeadingSpace counts a byte order mark as white space, as JavaScript does.
+func trimLeadingSpace(text string) string {
+	return strings.TrimLeftFunc(text, func(r rune) bool { return unicode.IsSpace(r) || r == '\uFEFF' })
+}
 
 // escapeFileReferences puts a backslash before each @ that could start a path.
 // An invisible character would not do: the CLI reads "@x/../notes" as "notes".

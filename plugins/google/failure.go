@@ -5,11 +5,14 @@ import (
 	"strconv"
 	"strings"
 
-	"example.com/pinch/internal/wire/gemini"
 	"example.com/pinch/plugin"
+	"example.com/pinch/plugins/google/geminiapi"
 )
 
-const exitNoLogin = 41
+const (
+	exitNoLogin = 41
+	blockedHint = "reword the message, or use another model"
+)
 
 // explainExit classifies a run that failed, by its exit code and by the message
 // in its output, if there was one.
@@ -18,7 +21,7 @@ func explainExit(exit plugin.Exit, message string) *plugin.Failure {
 	if message == "" {
 		failure = exit.Failure()
 	} else {
-		failure = gemini.Classify(statusOf(exit.Code), unwrap(message))
+		failure = geminiapi.Classify(statusOf(exit.Code), unwrap(message))
 	}
 	words := strings.ToLower(failure.Message)
 	switch {
@@ -32,7 +35,7 @@ func explainExit(exit plugin.Exit, message string) *plugin.Failure {
 	case strings.Contains(words, "finish reason"):
 		failure.Reason = plugin.ServerError
 	case strings.Contains(words, "blocked"):
-		failure.Reason, failure.Hint = plugin.Format, "reword the message, or use another model"
+		failure.Reason, failure.Hint = plugin.Format, blockedHint
 	}
 	return failure
 }
@@ -62,7 +65,7 @@ func unwrap(message string) string {
 func retrySign(line string) *plugin.Failure {
 	line = strings.TrimSpace(line)
 	if why, wait, ok := strings.Cut(line, ". Retrying after "); ok && strings.HasSuffix(wait, "ms...") {
-		return gemini.Classify(http.StatusTooManyRequests, "out of quota for now: "+why)
+		return geminiapi.Classify(http.StatusTooManyRequests, "out of quota for now: "+why)
 	}
 	how, why, retrying := strings.Cut(line, "Retrying with backoff...")
 	_, how, failed := strings.Cut(how, " failed")
@@ -78,7 +81,7 @@ func retrySign(line string) *plugin.Failure {
 	if why = strings.TrimSpace(why); why == "" {
 		why = "a request failed"
 	}
-	failure := gemini.Classify(status, why)
+	failure := geminiapi.Classify(status, why)
 	if failure.Reason == plugin.Unknown {
 		failure.Reason = plugin.Network
 	}

@@ -8,27 +8,28 @@ import (
 
 	"example.com/pinch/internal/wire/gemini"
 	"example.com/pinch/plugin"
+	"example.com/pinch/plugins/google/geminiapi"
 )
 
 const (
-	dialectName = "gemini-stream-json"
-	mcpModeName = "gemini-system-settings"
-	// liveProtocol is registered by the acp plugin.
-	liveProtocol = "acp"
+	dialectName  = "gemini-stream-json"
+	mcpModeName  = "gemini-system-settings"
+	liveProtocol = "gemini-acp"
 	// flash is the CLI's own name for the newest Flash model that a login may use.
 	flash = "flash"
 )
 
-// Plugin registers the API, the provider, the backend, its dialect and its MCP
-// mode. The backend needs the acp plugin too.
+// Plugin registers the API, the provider, the backend, and its dialect, live
+// protocol and MCP mode.
 func Plugin(registry plugin.Registry) {
 	registry.RegisterOutputConvention(outputConvention())
 	registry.RegisterAPI(gemini.Name, gemini.Stream)
 	registry.RegisterProvider(plugin.Provider{
-		ID: "google", API: gemini.Name, BaseURL: "https://generativelanguage.googleapis.com/v1beta",
-		KeyVariables: []string{"GEMINI_API_KEY", "GOOGLE_API_KEY"}, SuggestedModel: "gemini-flash-latest", ContextWindow: gemini.ContextWindow,
+		ID: "google", API: geminiapi.Name, BaseURL: "https://generativelanguage.googleapis.com/v1beta",
+		KeyVariables: []string{"GEMINI_API_KEY", "GOOGLE_API_KEY"}, SuggestedModel: "gemini-flash-latest", ContextWindow: geminiapi.ContextWindow,
 	})
 	registry.RegisterDialect(dialectName, readStream)
+	registry.RegisterLiveProtocol(liveProtocol, backendProtocol())
 	registry.RegisterMCPMode(mcpModeName, addBridge)
 	registry.RegisterCLIBackend(backend())
 }
@@ -60,6 +61,7 @@ func backend() plugin.CLIBackend {
 		ContextWindow:  contextWindow,
 		Login:          login{},
 		Sessions:       sessionFiles{},
+		RemoveSessions: removeSessions,
 	}
 }
 
@@ -67,12 +69,16 @@ func contextWindow(model string) int {
 	if slices.Contains([]string{"auto", "pro", flash, "flash-lite"}, model) {
 		model = "gemini-" + model
 	}
-	return gemini.ContextWindow(model)
+	return geminiapi.ContextWindow(model)
 }
 
-// normalize moves the message to stdin, and makes the reader follow the output
+// normalize picks this plugin's ACP, moves the message to stdin, and makes
+// the reader follow the output
 // format that the arguments ask for.
 func normalize(config plugin.CLIConfig) plugin.CLIConfig {
+	if config.LiveSession == "acp" {
+		config.LiveSession = liveProtocol
+	}
 	config.Input = "stdin"
 	config.Args, config.Output = withoutPrompt(config.Args), outputOf(config.Args)
 	config.ResumeOutput = config.Output

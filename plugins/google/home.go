@@ -6,10 +6,11 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
-	"example.com/pinch/internal/wire/gemini"
 	"example.com/pinch/plugin"
+	"example.com/pinch/plugins/google/geminiapi"
 )
 
 // The CLI takes its system settings only from folders that root owns, so each
@@ -35,9 +36,7 @@ func launchSettings(launch *plugin.Launch, live bool, offered []string) object {
 		"sessionRetention": object{"enabled": false},
 	}
 	if !live {
-		// A one-shot run repeats a broken response with no sign, so its text would
-		// come twice. The engine retries instead.
-		general["maxAttempts"] = 1
+		maps.Copy(general, singleAttempt())
 	}
 	tools := object{"useRipgrep": native, "shell": object{"enableInteractiveShell": false}}
 	if !unrestricted {
@@ -57,9 +56,13 @@ func launchSettings(launch *plugin.Launch, live bool, offered []string) object {
 		"hooksConfig":  object{"enabled": false},
 		"skills":       object{"enabled": false},
 		"ui":           object{"showCompatibilityWarnings": false, "showHomeDirectoryWarning": false},
-		"modelConfigs": object{"customOverrides": thinkingOverrides(launch)},
+		"modelConfigs": object{"customOverrides": slices.Concat(thinkingOverrides(launch), idleToolOverrides(offered))},
 	}
 }
+
+// singleAttempt is for a headless run, which repeats a broken response with no
+// sign, so that its text would come twice. The engine retries instead.
+func singleAttempt() object { return object{"maxAttempts": 1} }
 
 // thinkingOverrides set the level on the model's family, since the CLI may
 // take the name for a newer model.
@@ -68,7 +71,7 @@ func thinkingOverrides(launch *plugin.Launch) []object {
 		return nil
 	}
 	family := "chat-base-3"
-	thinking := gemini.ThinkingFor(launch.Model, launch.Thinking, 0)
+	thinking := geminiapi.ThinkingFor(launch.Model, launch.Thinking, 0)
 	if thinking.Budget != nil {
 		family = "chat-base-2.5"
 	}
@@ -76,6 +79,16 @@ func thinkingOverrides(launch *plugin.Launch) []object {
 		"match":       object{"model": family},
 		"modelConfig": object{"generateContentConfig": object{"thinkingConfig": thinking}},
 	}}
+}
+
+// idleToolOverrides turn function calling off where the only tool is there to
+// fill the list.
+func idleToolOverrides(offered []string) []object {
+	if !slices.Contains(offered, idleTool) {
+		return nil
+	}
+	noCalls := object{"toolConfig": object{"functionCallingConfig": object{"mode": "NONE"}}}
+	return []object{{"match": object{"model": "chat-base"}, "modelConfig": object{"generateContentConfig": noCalls}}}
 }
 
 // makeHome builds the launch's home: its settings, links to the owner's login,
@@ -186,5 +199,9 @@ func makeSharedHome(launch *plugin.Launch) error {
 	if err := os.MkdirAll(sessions, 0o700); err != nil {
 		return err
 	}
-	return makeHome(launch, owner, sessions, object{})
+	settings := object{}
+	if live := launch.Config.LiveSession; live == "" || live == "none" {
+		settings["general"] = singleAttempt()
+	}
+	return makeHome(launch, owner, sessions, settings)
 }

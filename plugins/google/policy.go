@@ -9,6 +9,9 @@ import (
 	"example.com/pinch/plugin"
 )
 
+// idleTool has nothing to show while there is no shell.
+const idleTool = "list_background_processes"
+
 // nativeTools lists the CLI's own tools that a restricted launch offers.
 func nativeTools(launch *plugin.Launch, method string) []string {
 	switch {
@@ -19,10 +22,9 @@ func nativeTools(launch *plugin.Launch, method string) []string {
 			"run_shell_command", "read_file", "list_directory", "glob", "grep_search",
 			"write_file", "replace", "web_fetch", "google_web_search",
 		}
-	case method != withKey && (launch.Plain || launch.MCP == nil):
+	case method != withKey && (launch.MCP == nil || launch.MCP.NoTools):
 		// With no tool at all the CLI sends an empty list, which Vertex AI rejects.
-		// This one has nothing to show while there is no shell.
-		return []string{"list_background_processes"}
+		return []string{idleTool}
 	default:
 		return []string{}
 	}

@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -54,16 +53,15 @@ func TestNormalize(t *testing.T) {
 
 func TestChoosesTheProtocol(t *testing.T) {
 	allowlist, full := plugin.Policy{Security: plugin.Allowlist}, plugin.Policy{Security: plugin.Full, Ask: plugin.AskOff}
+	extraWords := []string{"--prompt=Briefly."}
 	for _, test := range []struct {
 		configured string
 		launch     plugin.Launch
 		want       string
 	}{
-		{"acp", plugin.Launch{}, "none"},
-		{"acp", plugin.Launch{Stay: true}, "acp"},
-		{"acp", plugin.Launch{Images: true}, "acp"},
-		{"acp", plugin.Launch{Policy: allowlist}, "acp"},
-		{"acp", plugin.Launch{Policy: full}, "acp"},
+		{liveProtocol, plugin.Launch{}, liveProtocol},
+		{liveProtocol, plugin.Launch{Args: extraWords}, "none"},
+		{liveProtocol, plugin.Launch{Args: extraWords, Policy: allowlist}, liveProtocol},
 		{"none", plugin.Launch{Stay: true, Policy: full}, "none"},
 		{"none", plugin.Launch{Images: true}, "refused"},
 		{"none", plugin.Launch{Policy: allowlist}, "refused"},
@@ -130,15 +128,15 @@ func TestSystemPoliciesRefuseAGuardedLaunch(t *testing.T) {
 }
 
 func TestEscape(t *testing.T) {
-	for _, test := range []struct{ text, oneShot, live string }{
-		{"a @ b@, c@", "a @ b@, c@", "a @ b@, c@"},
-		{`bob@notes \@x @@"y"`, `bob\@notes \@x \@\@"y"`, `bob@notes \@x @@"y"`},
-		{"\n /init", "\u200B\n /init", "\u200B\n /init"},
-		{"? why", "\u200B? why", "\u200B? why"},
-		{"$help", "$help", "\u200B$help"},
+	for text, want := range map[string]string{
+		"a @ b@, c@":          "a @ b@, c@",
+		`bob@notes \@x @@"y"`: `bob\@notes \@x \@\@"y"`,
+		"\n /init":            "\u200B\n /init",
+		"? why":               "\u200B? why",
+		"$help":               "$help",
 	} {
-		if oneShot, live := escape(test.text, false), escape(test.text, true); oneShot != test.oneShot || live != test.live {
-			t.Errorf("%q: got %q and %q", test.text, oneShot, live)
+		if headless, live := escape(text, false), escape(text, true); headless != want || live != text {
+			t.Errorf("%q: got %q and %q", text, headless, live)
 		}
 	}
 }
@@ -185,8 +183,46 @@ func TestResumeNeedsAnAnsweredRecordAndRemovesEmptyOnes(t *testing.T) {
 		}
 	}
 	answered := storeRecord(t, launch.StateDir, "a", string(recorded(t, "record-failed")))
-	if err := prepare(launch); err != nil || exists(empty) || !exists(answered) || !slices.Contains(launch.Args, someID) {
+	if err := prepare(launch); err != nil || exists(empty) || !exists(answered) || launch.SessionID != someID {
 		t.Errorf("error %v, args %q, the empty record is left: %v", err, launch.Args, exists(empty))
+	}
+}
+
+func TestCheckNoticesALostAnswer(t *testing.T) {
+	const (
+		earlier  = `{"id":"1","timestamp":"2027-01-04T10:00:00.000Z","type":"gemini","content":"a"}` + "\n"
+		response = `{"id":"2","timestamp":"2027-01-04T11:00:00.000Z","type":"gemini","content":"b"}` + "\n"
+		withCall = `{"id":"2","timestamp":"2027-01-04T11:00:00.000Z","type":"gemini","content":"b","toolCalls":[{"id":"c"}]}` + "\n"
+	)
+	padding := strings.Repeat(`{"$set":{}}`+"\n", recordTailBytes)
+	for name, test := range map[string]struct {
+		record string
+		whole  bool
+	}{
+		"answered":              {earlier + response, true},
+		"answered, far back":    {earlier + response + padding, true},
+		"lost":                  {earlier + padding, false},
+		"cut in the answer":     {earlier + response[:70], false},
+		"cut after a tool call": {earlier + response + withCall, false},
+	} {
+		ref := plugin.SessionRef{ID: someID, StateDir: t.TempDir(), Answered: time.Date(2027, 1, 4, 11, 0, 0, 500, time.UTC)}
+		storeRecord(t, ref.StateDir, "a", test.record)
+		if err := (sessionFiles{}).Check(ref); (err == nil) != test.whole {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}
+
+func TestRemovingASessionTouchesNothingElse(t *testing.T) {
+	state := t.TempDir()
+	record := storeRecord(t, state, "a", "")
+	other := write(t, filepath.Join(state, "sessions", "other", "file"), "")
+	if err := os.Symlink(filepath.Dir(other), filepath.Join(state, "sessions", someID, homeFolder)); err != nil {
+		t.Fatal(err)
+	}
+	err := removeSessions(t.Context(), plugin.Program{StateDir: state}, []plugin.SessionRef{{ID: ""}, {ID: ".."}, {ID: someID}, {ID: someID}})
+	if err != nil || exists(record) || !exists(other) {
+		t.Errorf("error %v; the record is left: %v, the other session: %v", err, exists(record), exists(other))
 	}
 }
 

@@ -1,18 +1,15 @@
 package google
 
 import (
-	"bufio"
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"iter"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/google/uuid"
 
 	"example.com/pinch/plugin"
@@ -25,8 +22,6 @@ const (
 	projectName = "workspace"
 	// keepSessions is as long as the CLI keeps its own. pinch reseeds an older one.
 	keepSessions = 30 * 24 * time.Hour
-	// maxRecordBytes fits a message with the most and the largest images.
-	maxRecordBytes = 1 << 30
 )
 
 var errNoSession = errors.New("the CLI has no record of the session")
@@ -109,144 +104,36 @@ func reopenSession(_ *plugin.Launch, folder string) error {
 	return os.Chtimes(folder, time.Time{}, time.Now())
 }
 
+// removeSessions erases the sessions' folders. The rest of what the CLI writes
+// goes with each launch's home, and nobody but pinch works in these sessions.
+func removeSessions(_ context.Context, program plugin.Program, sessions []plugin.SessionRef) error {
+	var failures []error
+	for _, session := range sessions {
+		if folder, err := sessionFolder(program.StateDir, session.ID); err == nil {
+			failures = append(failures, os.RemoveAll(folder))
+		}
+	}
+	return errors.Join(failures...)
+}
+
 // removeOldSessions looks once a day. What it cannot remove waits for the next.
 func removeOldSessions(sessions string, now time.Time) {
 	stamp := sessions + ".swept"
-	if info, err := os.Stat(stamp); err == nil && now.Sub(info.ModTime()) < 24*time.Hour || os.WriteFile(stamp, nil, 0o600) != nil {
+	if info, err := os.Stat(stamp); err == nil && now.Sub(info.ModTime()) < 24*time.Hour {
 		return
+	}
+	if err := os.WriteFile(stamp, nil, 0o600); err != nil {
+		return
+	}
+	mayBeRecent := func(path string) bool {
+		info, err := os.Stat(path)
+		return err != nil || now.Sub(info.ModTime()) < keepSessions
 	}
 	entries, _ := os.ReadDir(sessions)
 	for _, entry := range entries {
 		folder := filepath.Join(sessions, entry.Name())
-		if !slices.ContainsFunc(append(recordPaths(folder), folder), func(path string) bool {
-			info, err := os.Stat(path)
-			return err != nil || now.Sub(info.ModTime()) < keepSessions
-		}) {
+		if !mayBeRecent(folder) && !slices.ContainsFunc(recordPaths(folder), mayBeRecent) {
 			_ = os.RemoveAll(folder)
 		}
 	}
-}
-
-func recordPaths(folder string) []string {
-	chats := filepath.Join(folder, projectName, "chats")
-	entries, _ := os.ReadDir(chats)
-	var paths []string
-	for _, entry := range entries {
-		if strings.HasSuffix(entry.Name(), ".jsonl") {
-			paths = append(paths, filepath.Join(chats, entry.Name()))
-		}
-	}
-	return paths
-}
-
-// findRecord returns the newest file in which the model has spoken.
-func findRecord(folder string) (string, error) {
-	for _, path := range slices.Backward(recordPaths(folder)) {
-		for entry := range entries(path) {
-			if entry.Type == "gemini" || slices.ContainsFunc(entry.Set.Messages, func(m message) bool { return m.Type == "gemini" }) {
-				return path, nil
-			}
-		}
-	}
-	return "", errNoSession
-}
-
-type message struct {
-	ID      string         `json:"id"`
-	Type    string         `json:"type"`
-	Time    time.Time      `json:"timestamp"`
-	Content jsontext.Value `json:"content"`
-}
-
-// An entry is a line of a record: a message, or a change to earlier ones.
-type entry struct {
-	message
-	RewindTo string `json:"$rewindTo"`
-	Patch    struct {
-		Remove []string `json:"removeIds"`
-	} `json:"$patch"`
-	Set struct {
-		Messages []message `json:"messages"`
-	} `json:"$set"`
-}
-
-// entries skips what it cannot read, as the CLI does.
-func entries(path string) iter.Seq[entry] {
-	return func(yield func(entry) bool) {
-		file, err := os.Open(path)
-		if err != nil {
-			return
-		}
-		defer file.Close()
-		lines := bufio.NewScanner(file)
-		lines.Buffer(nil, maxRecordBytes)
-		for lines.Scan() {
-			var e entry
-			if plugin.DecodeJSON(lines.Bytes(), &e) == nil && !yield(e) {
-				return
-			}
-		}
-	}
-}
-
-// isPrompt tells a user's message from tool results and the CLI's own preamble.
-func (m message) isPrompt() bool {
-	var parts []struct {
-		Text     string         `json:"text"`
-		Response jsontext.Value `json:"functionResponse"`
-	}
-	if m.Type != "user" || plugin.DecodeJSON(m.Content, &parts) != nil || len(parts) == 0 {
-		return false
-	}
-	return parts[0].Response == nil && !strings.HasPrefix(parts[0].Text, "<session_context>")
-}
-
-type sessionFiles struct{}
-
-func (sessionFiles) Check(ref plugin.SessionRef) error {
-	_, err := recordOf(ref)
-	return err
-}
-
-// Received replays the record. The CLI withdraws a prompt whose first request
-// fails, but keeps one that got as far as a tool, or whose process was killed.
-func (sessionFiles) Received(ref plugin.SessionRef, since time.Time) bool {
-	path, err := recordOf(ref)
-	if err != nil {
-		return false
-	}
-	since = since.Truncate(time.Millisecond)
-	var order []string
-	recent := map[string]bool{}
-	add := func(m message) {
-		if _, known := recent[m.ID]; !known {
-			order = append(order, m.ID)
-			recent[m.ID] = !m.Time.Before(since) && m.isPrompt()
-		}
-	}
-	for e := range entries(path) {
-		switch {
-		case e.RewindTo != "":
-			order = order[:max(0, slices.Index(order, e.RewindTo))]
-		case e.Patch.Remove != nil:
-			order = slices.DeleteFunc(order, func(id string) bool { return slices.Contains(e.Patch.Remove, id) })
-		case e.Set.Messages != nil:
-			order = nil
-			for _, m := range e.Set.Messages {
-				add(m)
-				order = append(order, m.ID)
-			}
-		case e.ID != "":
-			add(e.message)
-		}
-	}
-	return slices.ContainsFunc(order, func(id string) bool { return recent[id] })
-}
-
-func recordOf(ref plugin.SessionRef) (string, error) {
-	folder, err := sessionFolder(ref.StateDir, ref.ID)
-	if err != nil {
-		return "", err
-	}
-	return findRecord(folder)
 }

@@ -80,9 +80,18 @@ type stream struct {
 	inStep    bool
 	// fault is the last error event, which explains a failed result that does not.
 	fault string
+	// hookBlock is the warning of a hook that took the place of a model's response.
+	hookBlock string
+	// looped says that the CLI cut the response short, as repetitive.
+	looped bool
+	// awaitsReply says that the model has written nothing since a tool's result.
+	awaitsReply bool
 }
 
 func readStream(child plugin.Child, host plugin.Host) (plugin.Reply, error) {
+	if watcher, ok := child.(plugin.RetryWatcher); ok {
+		watcher.WatchRetries(retrySign)
+	}
 	s := stream{child: child, host: host}
 	for {
 		line, err := child.ReadLine()
@@ -107,6 +116,7 @@ func (s *stream) handle(e *event) {
 	switch e.Type {
 	case "init":
 		s.sessionID = e.SessionID
+		s.host.Emit(plugin.Event{Kind: plugin.SessionOpened, Text: e.SessionID})
 	case "message":
 		if e.Role != "assistant" {
 			// The echo of a long prompt is no output of the model.
@@ -114,7 +124,12 @@ func (s *stream) handle(e *event) {
 			return
 		}
 		s.child.CountAsDelta(len(e.Content))
+		if s.hookBlock != "" {
+			// These are the hook's words.
+			return
+		}
 		s.startStep()
+		s.awaitsReply = false
 		s.host.Emit(plugin.Event{Kind: plugin.TextDelta, Text: e.Content})
 	case "tool_use":
 		// Nothing marks a response's last call, and a client's tool returns only
@@ -124,16 +139,36 @@ func (s *stream) handle(e *event) {
 		call := &plugin.ToolCall{ID: e.ToolID, Name: strings.TrimPrefix(e.ToolName, bridgePrefix), Args: e.Parameters}
 		s.host.Emit(plugin.Event{Kind: plugin.ToolCalled, Call: call})
 	case "tool_result":
+		s.awaitsReply = true
 		s.host.Emit(plugin.Event{Kind: plugin.ToolFinished, Result: &plugin.ToolResult{
 			CallID: e.ToolID, Parts: []plugin.Part{{Text: cmp.Or(e.Output, e.Error.Message)}}, IsError: e.Status == "error",
 		}})
 	case "error":
 		if e.Severity == "warning" {
-			s.host.Emit(plugin.Event{Kind: plugin.Noticed, Text: "Gemini CLI: " + e.Message})
+			s.warn(e.Message)
 		} else {
 			s.fault = cmp.Or(e.Message, e.Error.Message, "an error with no message")
 		}
 	}
+}
+
+func (s *stream) warn(message string) {
+	blocked := strings.HasPrefix(message, "Agent execution blocked")
+	switch {
+	case blocked && !s.inStep:
+		s.hookBlock = message
+		return
+	case blocked:
+		// The hook has read the response, and the model will write another.
+		s.endStep()
+	case strings.HasPrefix(message, "Loop detected"):
+		s.looped = true
+	}
+	s.notice(message)
+}
+
+func (s *stream) notice(text string) {
+	s.host.Emit(plugin.Event{Kind: plugin.Noticed, Text: "Gemini CLI: " + text})
 }
 
 func (s *stream) startStep() {
@@ -157,9 +192,17 @@ func (s *stream) finish(result *event) (plugin.Reply, error) {
 	case result.Status == "error" || s.fault != "":
 		// The status of an API error is only in the exit code, which follows at once.
 		return reply, explainExit(s.child.Wait(), cmp.Or(result.Error.Message, s.fault, "the run failed"))
+	case s.hookBlock != "":
+		return reply, &plugin.Failure{Reason: plugin.Unknown, Message: s.hookBlock, Hint: "check the hooks in Gemini CLI's settings"}
 	case s.steps == 0 && result.Stats != nil && reply.Usage.Total() == 0:
-		// The CLI reports success when it withholds a request that would not fit.
-		return reply, &plugin.Failure{Reason: plugin.ContextOverflow, Message: "the conversation does not fit the model's window"}
+		// The CLI reports success, and no reason, when it withholds a request.
+		return reply, &plugin.Failure{
+			Reason: plugin.ContextOverflow, Message: "sent no request: the conversation does not fit the model's window, or a hook stopped the turn",
+		}
+	case s.looped:
+		reply.Stop = plugin.StopLength
+	case s.awaitsReply:
+		s.notice("the turn ended after a tool's result, with no reply to it")
 	}
 	// The counts are sums over the requests, so they give the size only after one.
 	if s.steps == 1 && s.inStep {

@@ -36,6 +36,8 @@ func (p *playback) Wait() plugin.Exit { return p.exit }
 func (p *playback) Emit(e plugin.Event) {
 	text := map[plugin.EventKind]string{plugin.StepStarted: "(", plugin.StepEnded: ")"}[e.Kind] + e.Text
 	switch e.Kind {
+	case plugin.SessionOpened:
+		text = "opened"
 	case plugin.ToolCalled:
 		text = fmt.Sprintf("%s%s", e.Call.Name, e.Call.Args)
 	case plugin.ToolFinished:
@@ -57,7 +59,7 @@ func recorded(t testing.TB, name string) []byte {
 func TestReadsTextAroundATool(t *testing.T) {
 	p := &playback{output: append([]byte("a banner\n{\"type\":\"news\"}\n"), recorded(t, "tool")...)}
 	reply, err := readStream(p, p)
-	if got := strings.Join(p.events, "|"); err != nil || got != `(|Let me |look.|)|notes__find{"q":"x"}|=found it|(|Found.|)` {
+	if got := strings.Join(p.events, "|"); err != nil || got != `opened|(|Let me |look.|)|notes__find{"q":"x"}|=found it|(|Found.|)` {
 		t.Errorf("got %s, %v", got, err)
 	}
 	if len(reply.SessionID) != 36 || reply.Usage != (plugin.Usage{Input: 70, Output: 12, CacheRead: 40}) || reply.ContextTokens != 0 {
@@ -105,6 +107,20 @@ func TestClassifiesFailedRuns(t *testing.T) {
 		_, err := readStream(p, p)
 		if failure, ok := errors.AsType[*plugin.Failure](err); !ok || failure.Reason != test.reason || !strings.Contains(fmt.Sprintf("%+v", *failure), test.says) {
 			t.Errorf("want %s with %q, got %#v", test.reason, test.says, err)
+		}
+	}
+}
+
+func TestAnEarlyEndIsNoticed(t *testing.T) {
+	const text = `{"type":"message","role":"assistant","content":"a"}` + "\n"
+	for lines, want := range map[string]string{
+		`{"type":"error","severity":"warning","message":"Loop detected, stopping execution"}`:            "Gemini CLI: Loop detected",
+		`{"type":"error","severity":"warning","message":"Agent execution blocked: again"}` + "\n" + text: ")|Gemini CLI: Agent execution blocked: again|(",
+		`{"type":"tool_use","tool_id":"1"}` + "\n" + `{"type":"tool_result","tool_id":"1"}`:              "no reply",
+	} {
+		p := &playback{output: []byte(text + lines + "\n" + `{"type":"result","status":"success"}`)}
+		if _, err := readStream(p, p); err != nil || !strings.Contains(strings.Join(p.events, "|"), want) {
+			t.Errorf("%s: got %q, %v", lines, p.events, err)
 		}
 	}
 }

@@ -14,10 +14,11 @@ import (
 	"example.com/pinch/internal/wire/httpapi"
 	"example.com/pinch/internal/wire/sse"
 	"example.com/pinch/plugin"
+	"example.com/pinch/plugins/google/geminiapi"
 )
 
 // Name is the value of a provider's api key.
-const Name = "google-generative-ai"
+const Name = geminiapi.Name
 
 var _ plugin.API = Stream
 
@@ -25,7 +26,7 @@ var _ plugin.API = Stream
 func Stream(ctx context.Context, endpoint plugin.Endpoint, request *plugin.Request, emit func(plugin.Event)) (plugin.Reply, error) {
 	model := url.PathEscape(strings.TrimPrefix(request.Model, "models/"))
 	body := encodeRequest(request)
-	wire.EmitIgnored(request, body.Generation.params(), body.Generation.Thinking != Thinking{}, emit)
+	wire.EmitIgnored(request, body.Generation.params(), body.Generation.Thinking != geminiapi.Thinking{}, emit)
 	answer := answer{emit: emit, call: httpapi.Call{
 		Endpoint: endpoint, Version: "/v1beta", Path: "/models/" + model + ":streamGenerateContent?alt=sse",
 		KeyHeader: "x-goog-api-key", Body: body, Refine: refine,
@@ -149,4 +150,8 @@ func blocked(what, reason string) *plugin.Failure {
 		Reason: plugin.Format, Message: "Google blocked " + what + " (" + reason + ")",
 		Hint: "reword the message, or use another model",
 	}
+}
+
+func refine(failure *plugin.Failure, problem httpapi.Problem) {
+	geminiapi.Refine(failure, problem.Message, problem.Body)
 }

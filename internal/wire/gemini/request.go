@@ -7,6 +7,7 @@ import (
 
 	"example.com/pinch/internal/wire"
 	"example.com/pinch/plugin"
+	"example.com/pinch/plugins/google/geminiapi"
 )
 
 // unsigned is Google's stand-in for the signature of a call that its model did
@@ -72,17 +73,17 @@ type toolConfig struct {
 }
 
 type generation struct {
-	MaxTokens        int            `json:"maxOutputTokens,omitzero"`
-	Temperature      *float64       `json:"temperature,omitzero"`
-	TopP             *float64       `json:"topP,omitzero"`
-	TopK             *int           `json:"topK,omitzero"`
-	Seed             *int64         `json:"seed,omitzero"`
-	FrequencyPenalty *float64       `json:"frequencyPenalty,omitzero"`
-	PresencePenalty  *float64       `json:"presencePenalty,omitzero"`
-	Stop             []string       `json:"stopSequences,omitzero"`
-	MimeType         string         `json:"responseMimeType,omitzero"`
-	Schema           jsontext.Value `json:"responseJsonSchema,omitzero"`
-	Thinking         Thinking       `json:"thinkingConfig,omitzero"`
+	MaxTokens        int                `json:"maxOutputTokens,omitzero"`
+	Temperature      *float64           `json:"temperature,omitzero"`
+	TopP             *float64           `json:"topP,omitzero"`
+	TopK             *int               `json:"topK,omitzero"`
+	Seed             *int64             `json:"seed,omitzero"`
+	FrequencyPenalty *float64           `json:"frequencyPenalty,omitzero"`
+	PresencePenalty  *float64           `json:"presencePenalty,omitzero"`
+	Stop             []string           `json:"stopSequences,omitzero"`
+	MimeType         string             `json:"responseMimeType,omitzero"`
+	Schema           jsontext.Value     `json:"responseJsonSchema,omitzero"`
+	Thinking         geminiapi.Thinking `json:"thinkingConfig,omitzero"`
 }
 
 func (g generation) params() plugin.Params {
@@ -123,7 +124,7 @@ func encodeGeneration(from *plugin.Request) generation {
 		MaxTokens: from.MaxTokens, Temperature: from.Temperature, TopP: from.TopP, TopK: from.TopK, Seed: from.Seed,
 		FrequencyPenalty: nonZero(from.FrequencyPenalty), PresencePenalty: nonZero(from.PresencePenalty),
 		Stop:     from.Stop[:min(len(from.Stop), mostStops)],
-		Thinking: ThinkingFor(from.Model, from.Thinking, from.ThinkingBudget),
+		Thinking: geminiapi.ThinkingFor(from.Model, from.Thinking, from.ThinkingBudget),
 	}
 	if from.Format != nil {
 		config.MimeType, config.Schema = "application/json", orNil(from.Format.Schema)
@@ -149,7 +150,7 @@ func orNil(value jsontext.Value) jsontext.Value {
 
 func encodeMessages(from *plugin.Request) []content {
 	var contents []content
-	modern := isModern(from.Model)
+	modern := geminiapi.IsModern(from.Model)
 	names := map[string]string{}
 	for _, message := range wire.Tidy(from.Messages, Name, func(string) bool { return true }) {
 		next := content{Role: "user"}

@@ -1,11 +1,10 @@
-package gemini
+package geminiapi
 
 import (
 	"net/http"
 	"strings"
 	"time"
 
-	"example.com/pinch/internal/wire/httpapi"
 	"example.com/pinch/plugin"
 )
 
@@ -41,7 +40,7 @@ func Classify(status int, message string) *plugin.Failure {
 	case strings.Contains(message, "default credentials"):
 		failure.Reason = plugin.Auth
 	}
-	refine(failure, httpapi.Problem{Message: message, Body: whole})
+	Refine(failure, message, whole)
 	return failure
 }
 
@@ -58,14 +57,16 @@ type details struct {
 	} `json:"error"`
 }
 
-func refine(failure *plugin.Failure, problem httpapi.Problem) {
-	words := strings.ToLower(problem.Message)
+// Refine corrects a failure by the API's message and by the body of its error,
+// which may be empty.
+func Refine(failure *plugin.Failure, message string, errorBody []byte) {
+	words := strings.ToLower(message)
 	daily := strings.Contains(words, "daily quota")
 	failure.RetryAfter = statedWait(words)
 
 	var body details
 	// An error that is not JSON has no details.
-	_ = plugin.DecodeJSON([]byte(strings.Trim(string(problem.Body), "[] \r\n")), &body)
+	_ = plugin.DecodeJSON([]byte(strings.Trim(string(errorBody), "[] \r\n")), &body)
 	for _, detail := range body.Error.Details {
 		if wait, err := time.ParseDuration(detail.RetryDelay); err == nil && wait > 0 {
 			failure.RetryAfter = wait

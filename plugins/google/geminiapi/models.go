@@ -1,4 +1,6 @@
-package gemini
+// Package geminiapi holds what Google's API and Gemini CLI have in common: the
+// models' limits and thinking settings, and the meaning of the API's errors.
+package geminiapi
 
 import (
 	"cmp"
@@ -6,6 +8,9 @@ import (
 
 	"example.com/pinch/plugin"
 )
+
+// Name is the value of a provider's api key that selects this API.
+const Name = "google-generative-ai"
 
 // Thinking is the thinkingConfig of a request. The zero value sets nothing.
 type Thinking struct {
@@ -24,7 +29,7 @@ func ThinkingFor(model string, level plugin.ThinkingLevel, budget int) Thinking 
 		return Thinking{}
 	case strings.Contains(model, "gemini-2.5"):
 		return Thinking{IncludeThoughts: shown, Budget: new(thinkingBudget(model, level, budget))}
-	case isModern(model):
+	case IsModern(model):
 		return Thinking{IncludeThoughts: shown, Level: thinkingLevel(model, level)}
 	default:
 		return Thinking{}
@@ -70,9 +75,9 @@ func thinkingLevel(model string, level plugin.ThinkingLevel) string {
 	return "HIGH"
 }
 
-// isModern reports whether a model is Gemini 3 or later. Names without a
+// IsModern reports whether a model is Gemini 3 or later. Names without a
 // version, such as gemini-flash-latest, are taken to be.
-func isModern(model string) bool {
+func IsModern(model string) bool {
 	return !strings.Contains(model, "gemini-1") && !strings.Contains(model, "gemini-2") && !strings.Contains(model, "gemma")
 }
 
