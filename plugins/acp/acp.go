@@ -66,7 +66,7 @@ func open(ctx context.Context, child plugin.Child, launch *plugin.Launch, known 
 	}
 	for _, quirks := range known {
 		if hello.AgentInfo != nil && hello.AgentInfo.Name == quirks.AgentName {
-			s.agent.quirks = quirks
+			s.agent.quirks, s.agent.version = quirks, hello.AgentInfo.Version
 		}
 	}
 	s.takesImages = hello.AgentCapabilities.PromptCapabilities.Image

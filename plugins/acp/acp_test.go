@@ -23,7 +23,7 @@ func notification(update string) string {
 }
 
 func hello() []string {
-	return []string{">", "< a banner", response(1, `"result":{"protocolVersion":1,"agentInfo":{"name":"agent","version":"1"},"agentCapabilities":{"loadSession":true,"mcpCapabilities":{"http":true}}}`), ">"}
+	return []string{">", "< a banner", response(1, `"result":{"protocolVersion":1,"agentInfo":{"name":"agent","version":"1.2.0"},"agentCapabilities":{"loadSession":true,"mcpCapabilities":{"http":true}}}`), ">"}
 }
 
 // oneTurn is the script of some agent that prints these lines during a turn.
@@ -91,7 +91,7 @@ func TestATurnWithoutTheModelsAnswerFails(t *testing.T) {
 	text := notification(`"sessionUpdate":"agent_message_chunk","content":{"type":"text","text":"words"}`)
 	counted := notification(`"sessionUpdate":"usage_update","used":15`)
 	tool := notification(`"sessionUpdate":"tool_call","toolCallId":"a","status":"completed"`)
-	strict := Quirks{CountsEveryResponse: true, MaxTokensMeansOverflow: true}
+	strict := Quirks{CountsResponsesSince: "1.2.0", MaxTokensMeansOverflow: true}
 	for name, test := range map[string]struct {
 		quirks Quirks
 		lines  []string
@@ -106,6 +106,7 @@ func TestATurnWithoutTheModelsAnswerFails(t *testing.T) {
 		"a withheld request":      {strict, []string{text, counted, tool}, "max_tokens", plugin.ContextOverflow},
 		"uncounted text":          {strict, []string{text}, "end_turn", plugin.Unknown},
 		"nothing after a tool":    {strict, []string{text, counted, tool}, "end_turn", plugin.Unknown},
+		"an older agent":          {Quirks{CountsResponsesSince: "1.10.0"}, []string{text}, "end_turn", ""},
 		"counted text":            {strict, []string{text, counted}, "end_turn", ""},
 	} {
 		script := oneTurn(test.lines...)

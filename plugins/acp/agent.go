@@ -7,6 +7,7 @@ import (
 	"unicode"
 
 	sdk "github.com/coder/acp-go-sdk"
+	"golang.org/x/mod/semver"
 
 	"example.com/pinch/plugin"
 )
@@ -17,6 +18,13 @@ const authRequired = -32000
 type agent struct {
 	launch *plugin.Launch
 	quirks Quirks
+	// version is the one that the agent gave in agentInfo.
+	version string
+}
+
+func (a agent) countsResponses() bool {
+	since := a.quirks.CountsResponsesSince
+	return since != "" && semver.Compare("v"+a.version, "v"+since) >= 0
 }
 
 // wouldActOn reports whether the agent might not pass text on to its model. The

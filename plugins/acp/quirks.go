@@ -23,9 +23,10 @@ type Quirks struct {
 	// Classify takes the place of [plugin.Classify] for the agent's errors.
 	Classify func(status int, message string) *plugin.Failure
 
-	// CountsEveryResponse says that a usage_update follows each whole response of
-	// the model. A turn that ends without one has failed.
-	CountsEveryResponse bool
+	// CountsResponsesSince is the first version, such as "1.2.0", in which a
+	// usage_update follows each whole response of the model. From then on, a turn
+	// that ends without one has failed. Empty means that no version does.
+	CountsResponsesSince string
 	// MaxTokensMeansOverflow says that the stop reason max_tokens stands for a
 	// request that was too large to send, and never for an answer that was cut.
 	MaxTokensMeansOverflow bool

@@ -226,20 +226,19 @@ func (t *turn) finish(end promptResponse) (plugin.Reply, error) {
 // whyUnanswered returns the failure of a turn that the agent ended without an
 // error, but also without its model's answer.
 func (t *turn) whyUnanswered(stopReason string) *plugin.Failure {
-	quirks := t.agent.quirks
 	switch stopReason {
 	case "end_turn":
 		if t.retryCause != nil {
 			return t.retryCause
 		}
-		if quirks.CountsEveryResponse && !t.counted {
+		if t.agent.countsResponses() && !t.counted {
 			return &plugin.Failure{
 				Reason: plugin.Unknown, Message: "ended the turn without a whole response from its model",
 				Hint: "check whether one of its hooks stops the turn, and that the endpoint reports token usage",
 			}
 		}
 	case "max_tokens":
-		if quirks.MaxTokensMeansOverflow || !t.gaveOutput {
+		if t.agent.quirks.MaxTokensMeansOverflow || !t.gaveOutput {
 			return &plugin.Failure{Reason: plugin.ContextOverflow, Message: "the conversation does not fit the model's window"}
 		}
 	case "max_turn_requests":

@@ -22,7 +22,7 @@ func ACPQuirks() acp.Quirks {
 		DescribeCall: describeCall,
 		Classify:     classifyACPError,
 		// It reports end_turn also when a hook or a command has taken the model's place.
-		CountsEveryResponse:    true,
+		CountsResponsesSince:   "0.72.0",
 		MaxTokensMeansOverflow: true,
 	}
 }
