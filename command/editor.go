@@ -17,6 +17,7 @@ import (
 	"golang.org/x/term"
 
 	"example.com/pinch"
+	"example.com/pinch/internal/textfile"
 )
 
 const (
@@ -174,7 +175,7 @@ func (k *keys) release() {
 }
 
 func (k *keys) paste(text string) {
-	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
+	text = textfile.UnixLines(text)
 	if len(text) <= maxInlinePaste && !strings.ContainsFunc(text, unsafeInLine) {
 		k.ready.WriteString(text)
 		return

@@ -33,7 +33,7 @@ func (l *loader) readDotEnv() {
 	// godotenv expands $NAME, which would cut a key that holds a dollar sign. A
 	// NUL can stand in for it, since textfile refuses a file that holds one.
 	const dollar = "\x00"
-	text = strings.NewReplacer("$", dollar, "\r\n", "\n", "\r", "\n").Replace(text)
+	text = strings.ReplaceAll(textfile.UnixLines(text), "$", dollar)
 	variables, err := godotenv.Unmarshal(text + "\n")
 	if err != nil {
 		// The library's message quotes the file.

@@ -100,7 +100,7 @@ func readNote(root *os.Root, name string) (string, error) {
 	}
 	defer file.Close()
 	text, err := textfile.ReadFrom(file, name, maxFileBytes)
-	return strings.ReplaceAll(text, "\r\n", "\n"), err
+	return textfile.UnixLines(text), err
 }
 
 type getArgs struct {

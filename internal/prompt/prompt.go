@@ -63,7 +63,7 @@ func ReadWorkspace(agent config.Agent) (*Workspace, error) {
 			w.Notices = append(w.Notices, fmt.Sprintf("%s is left out of the system prompt: %v", name, err))
 			continue
 		}
-		text = strings.TrimSpace(strings.ReplaceAll(text, "\r\n", "\n"))
+		text = strings.TrimSpace(textfile.UnixLines(text))
 		if text == "" {
 			continue
 		}

@@ -104,7 +104,7 @@ func (f *finder) load(dir, name string) {
 		f.report(dir, err)
 		return
 	}
-	text = strings.ReplaceAll(text, "\r\n", "\n")
+	text = textfile.UnixLines(text)
 	front, err := parseFrontMatter(text, filepath.Base(dir))
 	if err != nil {
 		f.report(path, err)

@@ -118,6 +118,7 @@ func TestABrokenSkillIsNamedAndTheRestLoad(t *testing.T) {
 
 func TestSkillsAsPeopleWriteThem(t *testing.T) {
 	for text, want := range map[string]string{
+		"---\rname: a\rdescription: Two words\r---\r":                                "a: Two words",
 		"\ufeff---\r\nname: a\r\ndescription: Two words\r\n---\r\n":                  "a: Two words",
 		"\n\n--- \nName: a\n\nDescription: Use when: asked\n---":                     "a: Use when: asked",
 		"---\ndescription: >\n  Use when:\n\n  asked\nname: 'a: b'\n---\n---\n":      "a: b: Use when: asked",

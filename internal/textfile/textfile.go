@@ -74,9 +74,6 @@ func Check(name, text string) error {
 	if IsText(text) {
 		return nil
 	}
-	if !strings.Contains(text, "\n") {
-		return fmt.Errorf("%s %w; convert it to UTF-8", name, ErrNotUTF8)
-	}
 	number := 1
 	for line := range strings.Lines(text) {
 		if !IsText(line) {
@@ -84,12 +81,24 @@ func Check(name, text string) error {
 		}
 		number++
 	}
-	return fmt.Errorf("%s %w at line %d; convert it to UTF-8", name, ErrNotUTF8, number)
+	where, advice := "", "convert it to UTF-8"
+	if strings.Contains(text, "\n") {
+		where = fmt.Sprintf(" at line %d", number)
+	}
+	if strings.Contains(text, "\x00") {
+		advice = "it holds NUL bytes, so remove them or convert it to UTF-8"
+	}
+	return fmt.Errorf("%s %w%s; %s", name, ErrNotUTF8, where, advice)
 }
 
 // IsText reports whether text is valid UTF-8 without a NUL, which only binary
 // data and unmarked UTF-16 hold.
 func IsText(text string) bool { return utf8.ValidString(text) && !strings.Contains(text, "\x00") }
+
+// UnixLines turns CRLF and CR line ends into LF.
+func UnixLines(text string) string {
+	return strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n")
+}
 
 // TrimBOM drops a UTF-8 byte order mark, for data that does not come through
 // [Read], [ReadFrom] or [NewReader].
