@@ -41,6 +41,9 @@ func backend() plugin.CLIBackend {
 		// With no model named, the CLI first asks one model which other to use.
 		DefaultModel: flash,
 		InstallHint:  "install Gemini CLI with `npm install -g @google/gemini-cli`",
+		// Over ACP, earlier releases join a broken response to its repeat with no
+		// sign, and cannot load a session that is still empty.
+		OldestVersion: "0.72.0",
 		Defaults: plugin.CLIConfig{
 			Command: "gemini", Args: args, ResumeArgs: slices.Concat(args, []string{"--resume", "{sessionId}"}),
 			Output: "jsonl", JSONLDialect: dialectName, LiveSession: liveProtocol, Input: "stdin",
