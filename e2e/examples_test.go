@@ -5,6 +5,7 @@ package e2e
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"example.com/pinch/modeltest"
@@ -13,15 +14,14 @@ import (
 
 // An example is a config in examples/, and what its user has set up beforehand.
 type example struct {
-	name, ref    string
-	systemPrompt bool
-	sessions     string
-	setUp        func(w *world, url string)
+	name, ref string
+	sessions  string
+	setUp     func(w *world, url string)
 }
 
 func examples() []example {
 	return []example{{
-		name: "qwen", ref: "qwen/m1", systemPrompt: true, sessions: ".qwen",
+		name: "qwen", ref: "qwen/m1", sessions: ".qwen",
 		setUp: func(w *world, url string) {
 			w.env["QWEN_API_KEY"], w.env["QWEN_BASE_URL"] = "example-key", url
 			w.write(".qwen/settings.json", `{"tools": {"approvalMode": "yolo"}}`)
@@ -33,12 +33,39 @@ func examples() []example {
 			w.write(".config/opencode/opencode.json", toJSON(object{
 				"permission": object{"bash": "allow"},
 				"provider": object{"local": object{
-					"npm": "@ai-sdk/openai-compatible", "models": object{"m1": object{}},
+					"npm":     "@ai-sdk/openai-compatible",
+					"models":  object{"m1": object{"attachment": true, "modalities": object{"input": []string{"text", "image"}, "output": []string{"text"}}}},
 					"options": object{"baseURL": url, "apiKey": "example-key"},
 				}},
 			}))
 		},
+	}, {
+		name: "pi", ref: "pi/local/m1", sessions: ".pi/agent/sessions",
+		setUp: func(w *world, url string) {
+			w.write(".pi/agent/models.json", toJSON(object{"providers": object{"local": object{
+				"api": "openai-completions", "baseUrl": url, "apiKey": "example-key",
+				"models": []object{{"id": "m1", "input": []string{"text", "image"}}},
+			}}}))
+			// Each of these would put the marker in the prompt.
+			w.write(".pi/agent/prompts/about.md", "secret-marker")
+			w.write(".pi/agent/APPEND_SYSTEM.md", "secret-marker")
+			w.write(".pi/agent/AGENTS.md", "secret-marker")
+		},
 	}}
+}
+
+func exampleNamed(name string) example {
+	all := examples()
+	return all[slices.IndexFunc(all, func(e example) bool { return e.name == name })]
+}
+
+// bill is what the model server charges for a [billed] answer.
+var bill = plugin.Usage{Input: 100, Output: 7, CacheRead: 40}
+
+func billed(chunks ...string) modeltest.Reply {
+	reply := modeltest.Text(chunks...)
+	reply.Usage = modeltest.Usage{Input: bill.Input, Output: bill.Output, CacheRead: bill.CacheRead}
+	return reply
 }
 
 func (e example) start(t *testing.T) (*world, *modeltest.Server) {
@@ -53,14 +80,16 @@ func TestExampleConfigsHoldAConversation(t *testing.T) {
 		t.Run(e.name, func(t *testing.T) {
 			t.Parallel()
 			w, server := e.start(t)
-			w.writeWorkspace("SOUL.md", "soul-marker")
+			const soul = `soul-marker "$&" ${HOME} {env:HOME} {file:secret.txt}`
+			w.writeWorkspace("SOUL.md", soul)
 			w.writeWorkspace("AGENTS.md", "agents-marker")
 			w.writeWorkspace("secret.txt", "secret-marker")
-			server.Enqueue(modeltest.Text("first ", "answer, see @secret.txt"))
+			server.Always(billed(modeltest.DefaultText))
+			server.Enqueue(billed("first ", "answer, see @secret.txt"))
 
 			for i, step := range []struct{ message, how string }{
 				{"/about first-question @secret.txt", "new"},
-				{"second-question a@secret.txt \\\\@secret.txt", "resumed"},
+				{"@secret.txt second-question a@secret.txt \\\\@secret.txt", "resumed"},
 				{"third-question", "reseeded"},
 			} {
 				if step.how == "reseeded" {
@@ -68,19 +97,16 @@ func TestExampleConfigsHoldAConversation(t *testing.T) {
 				}
 				got := w.ask(step.message, "--model", e.ref)
 				if i == 0 && got.text() != "first answer, see @secret.txt" || got.lastAttempt().Context.How != step.how ||
-					got.Meta.Agent.Usage != (plugin.Usage{Input: 10, Output: 5}) {
-					t.Errorf("want a %s turn of 10 and 5 tokens, but %s", step.how, got.outcome)
+					got.Meta.Agent.Usage != bill {
+					t.Errorf("want a %s turn of %+v, but %s", step.how, bill, got.outcome)
 				}
 				request := server.Last()
 				if server.Count() != i+1 || request.Model != "m1" || request.Key != "example-key" || len(request.Tools) > 0 {
 					t.Errorf("call %d went to %q with key %q and tools %q", server.Count(), request.Model, request.Key, request.ToolNames())
 				}
-				assertSeen(t, request, 1, "first-question", "agents-marker")
+				assertSeen(t, request, 1, "first-question", "agents-marker", soul)
 				assertSeen(t, request, min(i, 1), "first answer")
 				assertSeen(t, request, 0, "secret-marker")
-				if seen := request.Count("soul-marker") == 1; seen != e.systemPrompt {
-					t.Errorf("pinch's system prompt arrived: %t", seen)
-				}
 			}
 		})
 	}
@@ -102,7 +128,7 @@ func TestExampleConfigsReportARefusedKey(t *testing.T) {
 
 func TestExampleCustomBuildAddsABackend(t *testing.T) {
 	t.Parallel()
-	w, server := examples()[1].start(t)
+	w, server := exampleNamed("opencode").start(t)
 	delete(w.env, "PINCH_CONFIG")
 	const instructions = `agents-marker "$&" {env:HOME} {file:/etc/passwd}`
 	w.writeWorkspace("AGENTS.md", instructions)

@@ -48,7 +48,7 @@ func checkRig() error {
 	if repoPath() == "" {
 		return errors.New("these tests start AI CLIs, so they run only under scripts/isolate; use `make e2e`")
 	}
-	for _, program := range []string{"node", "claude", "gemini", "codex", "qwen", "opencode", "mcp-server-everything"} {
+	for _, program := range []string{"node", "claude", "gemini", "codex", "qwen", "opencode", "pi", "mcp-server-everything"} {
 		if _, err := exec.LookPath(program); err != nil {
 			return fmt.Errorf("%s is missing; install Node.js, delete e2e/node_modules and run `make e2e`", program)
 		}

@@ -37,6 +37,7 @@ type CLIConfig struct {
 
 	SystemPromptArg           string `json:"systemPromptArg,omitzero"`
 	SystemPromptFileArg       string `json:"systemPromptFileArg,omitzero"`
+	SystemPromptFileEnv       string `json:"systemPromptFileEnv,omitzero"`
 	SystemPromptFileConfigArg string `json:"systemPromptFileConfigArg,omitzero"`
 	SystemPromptFileConfigKey string `json:"systemPromptFileConfigKey,omitzero"`
 	SystemPromptWhen          string `json:"systemPromptWhen,omitzero" enum:"first,always,never"`
@@ -76,7 +77,7 @@ type OutputPaths struct {
 	RetryWhen map[string]string `json:"retryWhen,omitzero"`
 	// ErrorStatus is the HTTP status in either kind of event.
 	ErrorStatus string `json:"errorStatus,omitzero"`
-	// RetryLine is no path, but a regular expression for a line of stderr that
+	// RetryLine is no path, but a regular expression for a logged line that
 	// announces a retry. Its first group, if it has one, is the message.
 	RetryLine string `json:"retryLine,omitzero"`
 
@@ -123,7 +124,8 @@ func (c CLIConfig) Merge(over CLIConfig) CLIConfig {
 		&c.ModelArg: over.ModelArg, &c.SessionArg: over.SessionArg, &c.SessionMode: over.SessionMode,
 		&c.SystemPromptArg: over.SystemPromptArg, &c.SystemPromptFileArg: over.SystemPromptFileArg,
 		&c.SystemPromptFileConfigArg: over.SystemPromptFileConfigArg, &c.SystemPromptFileConfigKey: over.SystemPromptFileConfigKey,
-		&c.SystemPromptWhen: over.SystemPromptWhen, &c.SystemPromptMode: over.SystemPromptMode,
+		&c.SystemPromptFileEnv: over.SystemPromptFileEnv,
+		&c.SystemPromptWhen:    over.SystemPromptWhen, &c.SystemPromptMode: over.SystemPromptMode,
 		&c.ImageArg: over.ImageArg, &c.ImageMode: over.ImageMode, &c.ImagePathScope: over.ImagePathScope,
 		&c.BundleMCPMode: over.BundleMCPMode,
 	} {

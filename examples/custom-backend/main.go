@@ -1,5 +1,5 @@
-// Command custom-backend is pinch with one more backend: opencode, given the
-// system prompt that a config alone cannot pass to it.
+// Command custom-backend is pinch with one more backend: opencode, which then
+// needs no config.
 //
 //	go build -o pinch ./examples/custom-backend
 //	./pinch agent --model opencode/PROVIDER/MODEL --message "hello"
@@ -23,14 +23,18 @@ func opencode(registry plugin.Registry) {
 		ID: "opencode",
 		Defaults: plugin.CLIConfig{
 			Command: "opencode",
-			Args:    []string{"run", "--pure", "--format", "json", "--agent", "pinch", "--title", "pinch"},
+			Args:    []string{"run", "--pure", "--format", "json", "--print-logs", "--log-level", "ERROR", "--agent", "pinch", "--title", "pinch"},
 			Input:   "stdin",
 			Output:  "jsonl",
 			OutputPaths: plugin.OutputPaths{
 				Text: "part.text", TextWhen: map[string]string{"type": "text"},
-				Input: "part.tokens.input", Output: "part.tokens.output",
+				RetryLine: `message="stream error".* error\.error="(.*)"`,
+				UsageWhen: map[string]string{"type": "step_finish"},
+				Input:     "part.tokens.input", Output: "part.tokens.output", Reasoning: "part.tokens.reasoning",
+				CacheRead: "part.tokens.cache.read", CacheWrite: "part.tokens.cache.write",
 			},
 			ModelArg:        "--model",
+			ImageArg:        "--file",
 			SessionArg:      "--session",
 			SessionMode:     "existing",
 			SessionIDFields: []string{"sessionID"},

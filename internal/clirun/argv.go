@@ -15,6 +15,7 @@ import (
 const (
 	promptPlaceholder  = "{prompt}"
 	sessionPlaceholder = "{sessionId}"
+	pathPlaceholder    = "{path}"
 	// maxArgBytes is Linux's limit for one argument, less its terminator.
 	maxArgBytes = 128<<10 - 1
 )
@@ -122,9 +123,9 @@ func notAFlag(text string) string {
 	return text
 }
 
-// TakesSystemPrompt reports whether a config has a flag for the system prompt.
+// TakesSystemPrompt reports whether a config has a way to pass the system prompt.
 func TakesSystemPrompt(c plugin.CLIConfig) bool {
-	return c.SystemPromptWhen != "never" && c.SystemPromptFileArg+c.SystemPromptFileConfigKey+c.SystemPromptArg != ""
+	return c.SystemPromptWhen != "never" && c.SystemPromptFileArg+c.SystemPromptFileEnv+c.SystemPromptFileConfigKey+c.SystemPromptArg != ""
 }
 
 func (b *Backend) systemPromptArgs(launch *plugin.Launch) ([]string, error) {
@@ -132,7 +133,7 @@ func (b *Backend) systemPromptArgs(launch *plugin.Launch) ([]string, error) {
 	if text == "" || !TakesSystemPrompt(c) || c.SystemPromptWhen == "first" && launch.Resume {
 		return nil, nil
 	}
-	if c.SystemPromptFileArg == "" && c.SystemPromptFileConfigKey == "" {
+	if c.SystemPromptFileArg == "" && c.SystemPromptFileEnv == "" && c.SystemPromptFileConfigKey == "" {
 		if !fitsAnArgument(text) {
 			return nil, &plugin.Failure{
 				Reason:  plugin.Format,
@@ -148,6 +149,10 @@ func (b *Backend) systemPromptArgs(launch *plugin.Launch) ([]string, error) {
 	}
 	if c.SystemPromptFileArg != "" {
 		return []string{c.SystemPromptFileArg, path}, nil
+	}
+	if c.SystemPromptFileEnv != "" {
+		launch.Env[c.SystemPromptFileEnv] = path
+		return nil, nil
 	}
 	// A JSON string is a TOML string too.
 	quoted, err := plugin.EncodeJSON(path)
@@ -204,10 +209,14 @@ func attachImages(c plugin.CLIConfig, text string, paths []string) (prompt strin
 	case c.ImageArg == "" || c.ImageArg == "@":
 		return text + "\n\n" + c.ImageArg + strings.Join(paths, "\n"+c.ImageArg), nil
 	case c.ImageMode == "list":
-		return text, []string{c.ImageArg, strings.Join(paths, ",")}
+		paths = []string{strings.Join(paths, ",")}
 	}
 	for _, path := range paths {
-		args = append(args, c.ImageArg, path)
+		if strings.Contains(c.ImageArg, pathPlaceholder) {
+			args = append(args, strings.ReplaceAll(c.ImageArg, pathPlaceholder, path))
+		} else {
+			args = append(args, c.ImageArg, path)
+		}
 	}
 	return text, args
 }

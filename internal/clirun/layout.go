@@ -1,6 +1,7 @@
 package clirun
 
 import (
+	"regexp"
 	"strings"
 
 	"example.com/pinch/plugin"
@@ -11,6 +12,8 @@ import (
 type layout struct {
 	paths           plugin.OutputPaths
 	sessionIDFields []string
+	// retryLine is paths.RetryLine, or nil.
+	retryLine *regexp.Regexp
 	// usual has the paths of every convention, and eventTexts their functions.
 	usual      plugin.OutputConvention
 	eventTexts []func(event []byte) string

@@ -2,6 +2,7 @@ package clirun
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -113,25 +114,39 @@ func classifyWords(message string) *plugin.Failure {
 	return plugin.Classify(status, message)
 }
 
-// checkRetryLine reports a line of stderr that matches outputPaths.retryLine.
-func (p *Process) checkRetryLine(w *watch, line string) {
-	if p.backend.retryLine == nil {
-		return
+// retryInLine returns the cause of the retry that a line of a CLI's log announces,
+// or nil. The pattern is outputPaths.retryLine, which may be nil.
+func retryInLine(pattern *regexp.Regexp, line string) *plugin.Failure {
+	if pattern == nil {
+		return nil
 	}
-	w.mu.Lock()
-	answering := w.answering
-	w.mu.Unlock()
-	match := p.backend.retryLine.FindStringSubmatch(line)
-	// stderr is not in step with stdout, so it cannot say which text a retry replaces.
-	if match == nil || answering {
-		return
+	match := pattern.FindStringSubmatch(line)
+	if match == nil {
+		return nil
 	}
 	message := line
 	if len(match) > 1 && match[1] != "" {
 		message = match[1]
 	}
-	// A CLI that logs every failed request reports the lasting faults itself.
-	if failure := retried(*classifyWords(strings.TrimSpace(message))); failure.Passing() {
+	failure := retried(*classifyWords(strings.TrimSpace(message)))
+	if !failure.Passing() {
+		// Some CLIs log every failed request, and then report a lasting fault in full.
+		return nil
+	}
+	return failure
+}
+
+// checkRetryLine reports a retry that a line of the CLI's log announces. A log
+// cannot say which text a retry replaces, so it counts only until the answer begins.
+func (p *Process) checkRetryLine(w *watch, line string) {
+	failure := retryInLine(p.backend.retryLine, line)
+	if failure == nil {
+		return
+	}
+	w.mu.Lock()
+	answering := w.answering
+	w.mu.Unlock()
+	if !answering {
 		w.Emit(plugin.Event{Kind: plugin.Retrying, Failure: failure})
 	}
 }

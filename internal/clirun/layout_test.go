@@ -3,6 +3,7 @@ package clirun
 import (
 	"errors"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -20,7 +21,9 @@ func readOutput(t *testing.T, format string, paths plugin.OutputPaths, output st
 		read = readJSON
 	}
 	p := &printed{lines: strings.Split(output, "\n")}
-	reply, err := read(p, p, newLayout(plugin.CLIConfig{OutputPaths: paths}, nil))
+	l := newLayout(plugin.CLIConfig{OutputPaths: paths}, nil)
+	l.retryLine = regexp.MustCompile(`^log: (.*), retrying`)
+	reply, err := read(p, p, l)
 	var failure *plugin.Failure
 	if errors.As(err, &failure) {
 		return p, reply, failure.Reason
@@ -89,6 +92,10 @@ func TestEventsMakeTheAnswer(t *testing.T) {
 		},
 		"a retry in json output": {
 			format: "json", paths: named, events: []string{`{"say":"half"}`, `{"is":"bad"}`, `{"is":"again"}`, `{"say":"whole"}`}, text: "whole",
+		},
+		"a logged retry counts if it may pass and no text is open": {
+			paths: deltas, events: []string{`log: 401 no, retrying`, `log: 429 wait, retrying`, `{"say":"a"}`, `log: 503 wait, retrying`, `{"say":"b"}`},
+			text: "ab", retries: []plugin.Reason{plugin.RateLimit},
 		},
 		"an error in words":  {paths: deltas, events: []string{`{}`, `Error: not logged in`}, failure: plugin.Auth},
 		"an event cut short": {paths: deltas, events: []string{`{"say":"a"}`, `{"say":"b`}, text: "a", failure: plugin.Format},

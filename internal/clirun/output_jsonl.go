@@ -45,6 +45,9 @@ func (e *eventReader) readLine(line []byte) {
 		e.readEvent(r)
 	} else if start := strings.TrimSpace(stripEscapes(string(line[:min(len(line), 200)]))); start != "" {
 		e.stray, e.endsStray = start, true
+		if failure := retryInLine(e.layout.retryLine, string(line)); failure != nil && !e.writing {
+			e.host.Emit(plugin.Event{Kind: plugin.Retrying, Failure: failure})
+		}
 	}
 }
 

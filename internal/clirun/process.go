@@ -278,6 +278,7 @@ func (p *Process) supervise(ctx context.Context, host plugin.Host, deadlines Dea
 func (p *Process) read(host plugin.Host) (plugin.Reply, error) {
 	c := p.launch.Config
 	l := newLayout(c, p.backend.formats.conventions)
+	l.retryLine = p.backend.retryLine
 	switch output := p.output(); {
 	case output == "text":
 		return readText(p.child, host, l)
