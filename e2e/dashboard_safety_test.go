@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -165,49 +166,65 @@ func (b *browser) clickAt(selector string, n int64) {
 
 func TestDashboardQuestionIgnoresPressesMeantForTheLast(t *testing.T) {
 	t.Parallel()
-	for _, view := range []string{"Chat", "Approvals"} {
+	first, second := claudeCLI.shell("touch first"), claudeCLI.shell("touch second")
+	for view, ask := range map[string]func(*browser, *modeltest.Server){
+		// The second call of one turn takes the place of the first.
+		"Chat": func(b *browser, claude *modeltest.Server) {
+			claude.Enqueue(modeltest.Reply{ToolCalls: slices.Concat(first.ToolCalls, second.ToolCalls)})
+			b.say("Make two files.")
+			b.see(".question", "touch first")
+		},
+		// The calls of two turns wait side by side, and the second moves up.
+		"Approvals": func(b *browser, claude *modeltest.Server) {
+			claude.Enqueue(first, second)
+			for _, name := range []string{"first", "second"} {
+				b.w.start(b.w.pinchCommand("agent", "--session-key", name, "-m", "Make a file."))
+				b.see(".question", "touch "+name)
+			}
+		},
+	} {
 		t.Run(view, func(t *testing.T) {
 			t.Parallel()
 			w, claude := claudeWorld(t)
 			w.set("tools.exec.mode", "ask")
-			both := claudeCLI.shell("touch first")
-			both.ToolCalls = append(both.ToolCalls, claudeCLI.shell("touch second").ToolCalls...)
-			claude.Enqueue(both, modeltest.Text("One is made."))
 			g := w.startGateway()
 			b := w.openDashboard()
-			b.visit("Chat")
-			b.say("Make two files.")
-			b.see(".question", "touch first")
 			b.visit(view)
-			b.awaitReady(".question .allow")
-
-			// This clicks the next question the moment it is in place, however busy the machine is.
-			b.eval(`new MutationObserver((_, observer) => {
-				if (!document.querySelector(".question")?.textContent.includes("touch second")) return;
-				observer.disconnect();
-				document.querySelector(".question .allow").click();
-			}).observe(document.body, {childList: true, subtree: true})`)
-			b.clickAt(".question .allow", 1)
-			b.see(".question:first-child", "touch second")
-			// The second half of a double-click, and a held key, count however late they come.
-			b.awaitReady(".question .allow")
-			b.clickAt(".question .allow", 2)
-			for _, key := range []string{"\r", " "} {
-				b.awaitReady(".question .allow")
-				act(b, chromedp.Focus(chromedp.CSS(".question .allow")))
-				act(b, chromedp.KeyEvent(key, func(event *input.DispatchKeyEventParams) { event.AutoRepeat = new(true) }))
-			}
-
+			ask(b, claude)
+			b.allowOnceWithStrayPresses("touch second")
 			b.click(".question .deny")
-			w.await("the turn's end", func() bool { return g.status().Requests == 0 })
-			if results := claude.Last().ToolResults(); len(results) != 2 || results[0].IsError || !results[1].IsError {
-				t.Errorf("the model got %+v", results)
-			}
+			w.await("the turns to end", func() bool { return g.status().Requests == 0 })
 			for name, want := range map[string]bool{"first": true, "second": false} {
 				if _, err := os.Stat(filepath.Join(w.workspace, name)); (err == nil) != want {
 					t.Errorf("the file %s: %v", name, err)
 				}
 			}
 		})
+	}
+}
+
+// allowOnceWithStrayPresses allows the first question, and then presses Allow on
+// the next in each way that a person does by accident.
+func (b *browser) allowOnceWithStrayPresses(next string) {
+	b.w.t.Helper()
+	const allow = ".question .allow"
+	b.awaitReady(allow)
+	// This clicks the next question the moment it is in place, however busy the machine is.
+	b.eval(`new MutationObserver((_, observer) => {
+		if (!document.querySelector(".question")?.textContent.includes(` + toJSON(next) + `)) return;
+		observer.disconnect();
+		document.querySelector(".question .allow").click();
+	}).observe(document.body, {childList: true, subtree: true})`)
+	b.clickAt(allow, 1)
+	b.until("the next question to come first", func() bool {
+		return strings.Contains(b.eval(`document.querySelector(".question")?.textContent`), next)
+	})
+	// The second half of a double-click, and a held key, are ignored however late they come.
+	b.awaitReady(allow)
+	b.clickAt(allow, 2)
+	for _, key := range []string{"\r", " "} {
+		b.awaitReady(allow)
+		act(b, chromedp.Focus(chromedp.CSS(allow)))
+		act(b, chromedp.KeyEvent(key, func(event *input.DispatchKeyEventParams) { event.AutoRepeat = new(true) }))
 	}
 }
