@@ -86,12 +86,12 @@ func (g *runningGateway) openStream(path, body string, headers ...string) (rest 
 	g.w.t.Cleanup(cancel)
 	response, err := g.open(ctx, path, body, headers...)
 	g.w.must(err)
+	g.w.t.Cleanup(func() { response.Body.Close() })
 	if response.StatusCode != http.StatusOK {
 		g.w.t.Fatalf("%s answered %s", path, response.Status)
 	}
 	return func() string {
 		g.w.t.Helper()
-		defer response.Body.Close()
 		data, err := io.ReadAll(response.Body)
 		if err != nil {
 			g.w.t.Fatalf("%s did not end: %v", path, err)

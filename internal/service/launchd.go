@@ -23,7 +23,7 @@ func launchd(env plugin.Env) *Manager {
 	unload := [][]string{{"bootout", target}}
 	return &Manager{
 		Path: path, env: env, program: "launchctl", render: renderPlist,
-		replace: unload, stop: unload,
+		unloadOld: unload, stop: unload,
 		start: [][]string{{"enable", target}, {"bootstrap", domain, path}},
 		query: []string{"print", target},
 		state: func(output string, _ error) string {

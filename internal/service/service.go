@@ -52,9 +52,10 @@ type Manager struct {
 	env     plugin.Env
 	program string
 	render  func(Spec) (string, error)
-	// Each step is the arguments of program. Those of replace may fail.
-	replace, start, stop, forget [][]string
-	query                        []string
+	// Each step is the arguments of program. unloadOld comes before start, and fails
+	// if nothing was loaded. afterRemoval comes once the file is gone.
+	unloadOld, start, stop, afterRemoval [][]string
+	query                                []string
 	// state reads the output of query.
 	state func(output string, err error) string
 }
@@ -109,7 +110,7 @@ func (m *Manager) Install(ctx context.Context, spec Spec) error {
 	if err := textfile.Replace(m.Path, []byte(text)); err != nil {
 		return err
 	}
-	_ = m.runAll(ctx, m.replace)
+	_ = m.runAll(ctx, m.unloadOld)
 	switch err := m.runAll(ctx, m.start); {
 	case err == nil:
 		return nil
@@ -132,7 +133,7 @@ func (m *Manager) Uninstall(ctx context.Context) (removed bool, err error) {
 	if err := os.Remove(m.Path); err != nil {
 		return false, err
 	}
-	return true, m.runAll(ctx, m.forget)
+	return true, m.runAll(ctx, m.afterRemoval)
 }
 
 // The states that every manager has. It may name others, such as "failed".

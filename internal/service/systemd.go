@@ -23,10 +23,10 @@ func systemd(env plugin.Env) *Manager {
 		LogHint: "journalctl --user -u " + unitName,
 		Advice:  "to keep it running while you are logged out, run `loginctl enable-linger`",
 		env:     env, program: "systemctl", render: renderUnit,
-		start:  [][]string{reload, {"--user", "enable", unitName}, {"--user", "restart", unitName}},
-		stop:   [][]string{{"--user", "disable", "--now", unitName}},
-		forget: [][]string{reload},
-		query:  []string{"--user", "is-active", unitName},
+		start:        [][]string{reload, {"--user", "enable", unitName}, {"--user", "restart", unitName}},
+		stop:         [][]string{{"--user", "disable", "--now", unitName}},
+		afterRemoval: [][]string{reload},
+		query:        []string{"--user", "is-active", unitName},
 		state: func(output string, _ error) string {
 			switch output {
 			case "active":
