@@ -138,7 +138,7 @@ func newCLIBackend(id string, cfg *config.Config, r *registry) (*backend, error)
 	}
 	b := &backend{
 		id: id, cli: cli, settings: cfg.Providers[id], keyVariables: r.providers[spec.Provider].KeyVariables,
-		contextWindow: spec.ContextWindow, unusable: override.Unusable,
+		contextWindow: cli.ContextWindow, unusable: override.Unusable,
 	}
 	b.hidden = append(gatewayTokenVariables(), cfg.SecretVariables...)
 	for _, provider := range r.providers {

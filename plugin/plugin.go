@@ -26,6 +26,10 @@ type Registry interface {
 	RegisterOutputConvention(OutputConvention)
 	// RegisterLiveProtocol adds a value for the liveSession key.
 	RegisterLiveProtocol(name string, protocol LiveProtocol)
+	// RegisterProtocolBackend is for a live protocol that only one program speaks.
+	// A backend that is defined in config with this liveSession gets the defaults
+	// and hooks of base, but not its ID, Provider or Preference.
+	RegisterProtocolBackend(protocol string, base CLIBackend)
 	// RegisterMCPMode adds a value for the bundleMcpMode key. The function
 	// edits a launch so that the CLI loads Launch.MCP and no other server.
 	RegisterMCPMode(name string, overlay func(*Launch) error)

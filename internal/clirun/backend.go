@@ -25,6 +25,11 @@ type Backend struct {
 // NewBackend merges the user's config over the plugin's, normalizes it and
 // fills in the defaults. An error starts with the key that is wrong.
 func NewBackend(spec plugin.CLIBackend, override plugin.CLIConfig, formats *Formats) (*Backend, error) {
+	definedInConfig := spec.Defaults.Command == "" && spec.Prepare == nil
+	if base, ok := formats.bases[override.LiveSession]; ok && definedInConfig {
+		base.ID, base.Provider, base.Preference = spec.ID, "", 0
+		spec = base
+	}
 	c := spec.Defaults.Merge(override)
 	if spec.NormalizeConfig != nil {
 		c = spec.NormalizeConfig(c)

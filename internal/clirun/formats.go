@@ -14,7 +14,9 @@ type Formats struct {
 	protocols   map[string]plugin.LiveProtocol
 	mcpModes    map[string]func(*plugin.Launch) error
 	conventions []plugin.OutputConvention
-	clashes     []error
+	// bases holds, by live protocol, what a backend defined in config starts from.
+	bases   map[string]plugin.CLIBackend
+	clashes []error
 }
 
 // RegisterDialect implements [plugin.Registry].
@@ -30,6 +32,11 @@ func (f *Formats) RegisterOutputConvention(convention plugin.OutputConvention) {
 // RegisterLiveProtocol implements [plugin.Registry].
 func (f *Formats) RegisterLiveProtocol(name string, protocol plugin.LiveProtocol) {
 	addFormat(f, &f.protocols, "live protocol", name, protocol)
+}
+
+// RegisterProtocolBackend implements [plugin.Registry].
+func (f *Formats) RegisterProtocolBackend(protocol string, base plugin.CLIBackend) {
+	addFormat(f, &f.bases, "backend of the live protocol", protocol, base)
 }
 
 // RegisterMCPMode implements [plugin.Registry].
