@@ -54,7 +54,8 @@ func TestCodexLiveTurnsUseOneSpare(t *testing.T) {
 	var threads []string
 	w.await("the spares' threads", func() bool {
 		threads, _ = filepath.Glob(filepath.Join(w.home, ".codex/thread-writer-locks/*-*-*"))
-		return len(threads) == 2
+		plain, _ := filepath.Glob(filepath.Join(w.state, "backends/codex-cli/plain-*/thread-writer-locks/*-*-*"))
+		return len(threads) == 1 && len(plain) == 1
 	})
 	spares := codex.pids()
 	if len(server.Traffic()) > 0 {

@@ -1,7 +1,6 @@
 package openai
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,8 +11,8 @@ import (
 const (
 	codexProtocol = "codex-app-server"
 	codexMCPMode  = "codex-config-overrides"
-	// codexKeyVariable holds an API key that takes the place of Codex's login.
-	codexKeyVariable = "CODEX_API_KEY"
+	// oldestCodex is the first release that names the workspace of a ChatGPT login.
+	oldestCodex = "0.156.0"
 )
 
 func registerCodex(registry plugin.Registry) {
@@ -21,9 +20,7 @@ func registerCodex(registry plugin.Registry) {
 	var reliability plugin.Reliability
 	reliability.Watchdog.Resume = plugin.Watchdog{NoOutputTimeoutRatio: 0.8, MinMs: 180_000, MaxMs: 600_000}
 
-	registry.RegisterLiveProtocol(codexProtocol, openCodex)
-	registry.RegisterMCPMode(codexMCPMode, overlayCodexMCP)
-	registry.RegisterCLIBackend(plugin.CLIBackend{
+	backend := plugin.CLIBackend{
 		ID: "codex-cli",
 		Defaults: plugin.CLIConfig{
 			Command:              "codex",
@@ -39,14 +36,21 @@ func registerCodex(registry plugin.Registry) {
 		Provider:        "openai",
 		Preference:      2,
 		InstallHint:     "install Codex with `npm install -g @openai/codex`",
+		OldestVersion:   oldestCodex,
 		NormalizeConfig: normalizeCodex,
 		MapThinking:     mapCodexThinking,
 		Prepare:         prepareCodex,
 		EnforcesPolicy:  true,
 		ContextWindow:   codexContextWindow,
 		Login:           codexLogin{},
+		AccountQuery:    &plugin.AccountQuery{Stamp: stampCodexLogin, Ask: askCodexAccount},
 		Sessions:        codexSessions{},
-	})
+		RemoveSessions:  removeCodexThreads,
+	}
+	registry.RegisterCLIBackend(backend)
+	registry.RegisterLiveProtocol(codexProtocol, openCodex)
+	registry.RegisterProtocolBackend(codexProtocol, backend)
+	registry.RegisterMCPMode(codexMCPMode, overlayCodexMCP)
 }
 
 // normalizeCodex turns a config written for `codex exec` into one for the
@@ -73,14 +77,20 @@ func appServerArgs(args []string) []string {
 	if at < 0 {
 		return append(slices.Clone(args), "app-server")
 	}
-	kept := append(slices.Clone(args[:at]), "app-server")
+	return slices.Concat(args[:at], []string{"app-server"}, configFlags(args[at:]))
+}
+
+// configFlags returns those of args that set Codex's config, which all of its
+// commands take.
+func configFlags(args []string) []string {
+	var flags []string
 	for _, names := range [][]string{{"-c", "--config"}, {"--enable"}, {"--disable"}} {
-		_, values := plugin.CutFlag(args[at:], names...)
+		_, values := plugin.CutFlag(args, names...)
 		for _, value := range values {
-			kept = append(kept, names[0], value)
+			flags = append(flags, names[0], value)
 		}
 	}
-	return kept
+	return flags
 }
 
 func mapCodexThinking(launch *plugin.Launch) {
@@ -102,12 +112,21 @@ func mapCodexThinking(launch *plugin.Launch) {
 // prepareCodex sets what has to hold from the start of the process. The rest is
 // set for the thread, by [codexThreadParams].
 func prepareCodex(launch *plugin.Launch) error {
-	// Plugins are fetched at start-up, and unsent analytics delay the exit.
-	launch.Args = append(launch.Args, "-c", "features.plugins=false", "-c", "analytics.enabled=false")
-	if launch.Env[codexKeyVariable] != "" {
-		launch.Args = append(launch.Args, "-c", `cli_auth_credentials_store="ephemeral"`)
+	if err := chooseCodexHome(launch); err != nil {
+		return err
 	}
-	return chooseCodexHome(launch)
+	launch.Args = append(launch.Args, codexStartFlags(launch.Env)...)
+	return nil
+}
+
+// codexStartFlags returns the arguments that every app server of pinch's gets.
+func codexStartFlags(env plugin.Env) []string {
+	// Plugins are fetched at start-up, and unsent analytics delay the exit.
+	flags := []string{"-c", "features.plugins=false", "-c", "analytics.enabled=false"}
+	if env[codexKeyVariable] != "" {
+		flags = append(flags, "-c", `cli_auth_credentials_store="ephemeral"`)
+	}
+	return flags
 }
 
 // overlayCodexMCP serves a backend that is defined in config around `codex exec`.
@@ -143,45 +162,4 @@ func codexContextWindow(model string) int {
 		return 272_000
 	}
 	return 0
-}
-
-type codexLogin struct{}
-
-// Account is unknown: Codex keeps the account id only in the file with its tokens.
-func (codexLogin) Account(plugin.Env) string { return "" }
-
-func (codexLogin) Args() []string { return []string{"login"} }
-
-func (codexLogin) Hint() string {
-	return "run `codex login`, or set " + codexKeyVariable + " to an API key"
-}
-
-func (codexLogin) Status(ctx context.Context, env plugin.Env, run plugin.RunFunc) (plugin.LoginStatus, error) {
-	if env[codexKeyVariable] != "" {
-		return plugin.LoginStatus{LoggedIn: true, Method: "API key"}, nil
-	}
-	stdout, exit, err := run(ctx, "login", "status")
-	if err != nil {
-		return plugin.LoginStatus{}, err
-	}
-	// The line is not passed on, because it shows part of an API key.
-	switch said := stdout + exit.Stderr; {
-	case strings.Contains(said, "Not logged in"):
-		return plugin.LoginStatus{}, nil
-	case exit.Code != 0:
-		return plugin.LoginStatus{}, exit.Failure()
-	case strings.Contains(said, "using ChatGPT"):
-		return plugin.LoginStatus{LoggedIn: true, Method: "subscription"}, nil
-	case strings.Contains(said, "API key"):
-		return plugin.LoginStatus{LoggedIn: true, Method: "API key"}, nil
-	}
-	return plugin.LoginStatus{LoggedIn: true}, nil
-}
-
-func codexLoggedOut(launch *plugin.Launch) *plugin.Failure {
-	failure := &plugin.Failure{Reason: plugin.Auth, Message: "Codex is not logged in", Hint: codexLogin{}.Hint()}
-	if inLinkedCodexHome(launch) {
-		failure.Hint += `; if its login is in the system keyring, first set cli_auth_credentials_store = "file" in its config.toml`
-	}
-	return failure
 }

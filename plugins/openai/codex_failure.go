@@ -2,6 +2,7 @@ package openai
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -18,6 +19,11 @@ type codexRefusal struct{ failure *plugin.Failure }
 
 func (r *codexRefusal) Error() string { return r.failure.Error() }
 func (r *codexRefusal) Unwrap() error { return r.failure }
+
+func isRefusal(err error) bool {
+	_, refused := errors.AsType[*codexRefusal](err)
+	return refused
+}
 
 type codexRPCError struct {
 	Code    int    `json:"code"`
@@ -119,4 +125,27 @@ func (e *codexError) failure(limitResets time.Time) *plugin.Failure {
 		failure.Reason = plugin.ModelNotFound
 	}
 	return failure
+}
+
+// A codexHook is a finished run of a hook. pinch turns the user's hooks off, but
+// the machine's requirements.toml can enforce some.
+type codexHook struct {
+	Event   string `json:"eventName"`
+	Status  string `json:"status"`
+	Entries []struct {
+		Text string `json:"text"`
+	} `json:"entries"`
+}
+
+// failure returns nil unless the hook may have ended the turn before its answer.
+func (h *codexHook) failure() *plugin.Failure {
+	// A stop hook runs once the answer is whole.
+	if h.Event == "stop" || h.Status != "blocked" && h.Status != "stopped" {
+		return nil
+	}
+	message := "Codex's " + h.Event + " hook ended the turn"
+	for _, entry := range h.Entries {
+		message += ": " + entry.Text
+	}
+	return &plugin.Failure{Reason: plugin.Format, Message: message, Hint: "see the hooks in Codex's requirements.toml"}
 }

@@ -1,7 +1,6 @@
 package openai
 
 import (
-	"bufio"
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
@@ -12,9 +11,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
-
-	"github.com/google/uuid"
 
 	"example.com/pinch/plugin"
 )
@@ -34,65 +30,86 @@ func ownCodexHome(env plugin.Env, dir string) string {
 	return filepath.Clean(home)
 }
 
-// ChoosesKey looks for the variable in config.toml, where a provider's env_key
-// and env_http_headers name theirs.
-func (codexLogin) ChoosesKey(env plugin.Env, variable string) bool {
-	settings, _ := os.ReadFile(filepath.Join(ownCodexHome(env, ""), "config.toml"))
-	return strings.Contains(string(settings), variable)
+// codexHomes are the folders that Codex can run in. The two in pinch's state
+// folder are made of links, through which Codex reads and renews its login.
+type codexHomes struct {
+	// own is the user's.
+	own string
+	// linked has all of the user's files but exec rules and AGENTS.md.
+	linked string
+	// plain also has its own config.toml, with only the login and the model provider.
+	plain string
 }
 
-// linkedCodexHome returns where the stand-in for a home is kept.
-func linkedCodexHome(stateDir, home string) string {
-	sum := sha256.Sum256([]byte(home))
-	return filepath.Join(stateDir, "home-"+hex.EncodeToString(sum[:6]))
+func findCodexHomes(env plugin.Env, dir, stateDir string) codexHomes {
+	own := ownCodexHome(env, dir)
+	sum := sha256.Sum256([]byte(own))
+	suffix := hex.EncodeToString(sum[:6])
+	return codexHomes{own: own, linked: filepath.Join(stateDir, "home-"+suffix), plain: filepath.Join(stateDir, "plain-"+suffix)}
 }
 
 func inLinkedCodexHome(launch *plugin.Launch) bool {
 	return filepath.Dir(launch.Env[codexHomeVariable]) == filepath.Clean(launch.StateDir)
 }
 
-// chooseCodexHome keeps two things in the user's Codex home out of a launch,
-// for which the app server has no switch: exec rules, which let commands run
-// unasked, and in a plain call AGENTS.md. If one is there, Codex runs in a home
-// of links to the other files. It reads and refreshes its login through the link.
+// chooseCodexHome keeps out of a launch what the app server has no switch for:
+// exec rules, which let commands run unasked, and in a plain call the user's
+// AGENTS.md and settings.
 func chooseCodexHome(launch *plugin.Launch) error {
-	home := ownCodexHome(launch.Env, launch.Dir)
-	entries, err := os.ReadDir(home)
+	homes := findCodexHomes(launch.Env, launch.Dir, launch.StateDir)
+	files, err := listCodexHome(homes.own)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("reading Codex's home: %w", err)
 	}
-	// Linked even while they do not exist: a later login must be seen, and the
-	// lock keeps two processes from refreshing it at once.
-	names := []string{"auth.json", "auth.lock", "config.toml"}
-	needed := false
+	// Codex files a keyring login under the path of its home, so no other home has it.
+	tiedToHome := !files.hasLogin && mayUseKeyring(codexSettingsText(homes.own, launch.Args), launch.Env)
+	// Where everything is allowed, rules can only forbid, which is better than no login.
+	rulesAreHarmless := !launch.Policy.NativeTools() || tiedToHome && launch.Policy.Unrestricted()
+
+	switch {
+	case launch.Plain && (!tiedToHome || files.hasInstructions):
+		launch.Env[codexHomeVariable] = homes.plain
+		if err := linkFiles(homes.own, homes.plain, files.shared); err != nil {
+			return err
+		}
+		return writePlainConfig(homes, launch.Env)
+	case files.hasRules && !rulesAreHarmless:
+		launch.Env[codexHomeVariable] = homes.linked
+		return linkFiles(homes.own, homes.linked, append(files.shared, codexConfigFile))
+	}
+	return nil
+}
+
+// codexHomeFiles describes the contents of the user's home.
+type codexHomeFiles struct {
+	hasLogin, hasRules, hasInstructions bool
+	// shared names the entries that every other home links to.
+	shared []string
+}
+
+func listCodexHome(home string) (codexHomeFiles, error) {
+	// These are linked even while they do not exist: a later login must be seen,
+	// and the lock keeps two processes from refreshing it at once.
+	files := codexHomeFiles{shared: []string{codexLoginFile, "auth.lock"}}
+	entries, err := os.ReadDir(home)
 	for _, entry := range entries {
 		switch name := entry.Name(); strings.ToLower(name) {
+		case codexLoginFile:
+			files.hasLogin = true
 		case "rules":
-			needed = needed || launch.Policy.NativeTools()
+			files.hasRules = true
 		case "agents.md", "agents.override.md":
-			needed = needed || launch.Plain
+			files.hasInstructions = true
+		case codexConfigFile:
 		default:
 			if !isCodexState(name) {
-				names = append(names, name)
+				files.shared = append(files.shared, name)
 			}
 		}
 	}
-	if !needed {
-		return nil
-	}
-	linked := linkedCodexHome(launch.StateDir, home)
-	if err := os.MkdirAll(linked, 0o700); err != nil {
-		return err
-	}
-	for _, name := range names {
-		if err := os.Symlink(filepath.Join(home, name), filepath.Join(linked, name)); err != nil && !errors.Is(err, fs.ErrExist) {
-			return err
-		}
-	}
-	launch.Env[codexHomeVariable] = linked
-	return nil
+	return files, err
 }
 
 // isCodexState reports whether an entry of a home is Codex's own working data,
@@ -103,79 +120,15 @@ func isCodexState(name string) bool {
 	}, name)
 }
 
-// codexSessions reads rollouts, the files in which Codex records its threads.
-type codexSessions struct{}
-
-func (codexSessions) Check(ref plugin.SessionRef) error {
-	rollout, err := openRollout(ref)
-	if err != nil {
+func linkFiles(from, into string, names []string) error {
+	if err := os.MkdirAll(into, 0o700); err != nil {
 		return err
 	}
-	return rollout.Close()
-}
-
-// Received relies on Codex recording a prompt before it calls the model, and
-// sending all that it has recorded when the thread is resumed, answered or not.
-func (codexSessions) Received(ref plugin.SessionRef, since time.Time) bool {
-	rollout, err := openRollout(ref)
-	if err != nil {
-		return false
-	}
-	defer rollout.Close()
-	// Timestamps are cut to milliseconds.
-	since = since.Truncate(time.Millisecond)
-	lines := bufio.NewScanner(rollout)
-	lines.Buffer(nil, maxRolloutLine)
-	for lines.Scan() {
-		if at, ok := promptTime(lines.Bytes()); ok && !at.Before(since) {
-			return true
+	for _, name := range names {
+		err := os.Symlink(filepath.Join(from, name), filepath.Join(into, name))
+		if err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
 		}
 	}
-	return false
-}
-
-// maxRolloutLine fits a prompt with all of its images.
-const maxRolloutLine = 256 << 20
-
-// promptTime returns when a rollout's line was written, if it holds a prompt.
-func promptTime(line []byte) (time.Time, bool) {
-	var row struct {
-		Timestamp time.Time `json:"timestamp"`
-		Payload   struct {
-			Type     string `json:"type"`
-			Role     string `json:"role"`
-			Metadata struct {
-				Kinds []string `json:"content_item_kinds"`
-			} `json:"internal_chat_message_metadata_passthrough"`
-		} `json:"payload"`
-	}
-	if plugin.DecodeJSON(line, &row) != nil {
-		return time.Time{}, false
-	}
-	// Codex writes its own notes in the user's role too; the kind tells them
-	// apart. Versions that record no kinds have an event for the prompt.
-	typed := row.Payload.Role == "user" && slices.ContainsFunc(row.Payload.Metadata.Kinds, func(kind string) bool {
-		return strings.HasPrefix(kind, "user.")
-	})
-	return row.Timestamp, typed || row.Payload.Type == "user_message"
-}
-
-func openRollout(ref plugin.SessionRef) (*os.File, error) {
-	id, err := uuid.Parse(ref.ID)
-	if err != nil {
-		return nil, fmt.Errorf("%q is not the id of a Codex thread", ref.ID)
-	}
-	// A rollout is filed under the local date of its start, which the id holds
-	// in UTC. Looking at three days keeps the cost apart from the number of threads.
-	started := time.Unix(id.Time().UnixTime()).UTC()
-	home := ownCodexHome(ref.Env, ref.Dir)
-	for _, home := range []string{home, linkedCodexHome(ref.StateDir, home)} {
-		for _, days := range []int{0, -1, 1} {
-			folder := filepath.Join(home, "sessions", started.AddDate(0, 0, days).Format("2006/01/02"))
-			if names, _ := fs.Glob(os.DirFS(folder), "rollout-*-"+id.String()+".jsonl*"); len(names) > 0 {
-				return os.Open(filepath.Join(folder, names[0]))
-			}
-		}
-	}
-	return nil, fmt.Errorf("no rollout of thread %s in %s: %w", id, home, fs.ErrNotExist)
+	return nil
 }

@@ -138,6 +138,7 @@ func (*tapeChild) Wait() plugin.Exit { return plugin.Exit{} }
 type codexHost struct {
 	allowed string
 	log     []string
+	session string
 	// used adds up the ends of responses. They race with tool calls, so they are not in the log.
 	used plugin.Usage
 }
@@ -155,6 +156,9 @@ func (h *codexHost) Emit(event plugin.Event) {
 			h.used = h.used.Plus(event.Usage)
 			return
 		}
+	case plugin.SessionOpened:
+		h.session = event.Text
+		return
 	case plugin.ThinkingEnd:
 		entry = "thought:" + event.Thinking.Text
 	case plugin.ToolCalled:

@@ -2,25 +2,33 @@ package openai
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
+	"github.com/google/uuid"
 
 	"example.com/pinch/plugin"
 )
 
-// A codexSession is one thread in a `codex app-server`, which speaks JSON-RPC
-// with one message a line. It reads only while a call or a turn waits, so it
-// needs no goroutine.
+// A codexSession is one thread in an app server.
 type codexSession struct {
-	child    plugin.Child
-	launch   *plugin.Launch
+	codexClient
+	launch *plugin.Launch
+	config *codexConfig
+
 	threadID string
-	lastID   int
-	images   int
+	// model is the one that Codex chose for the thread.
+	model string
+	// resumed says that the thread was opened with thread/resume.
+	resumed bool
+	// saved says that the thread has had a turn, before which it cannot be resumed.
+	saved bool
+	// disabledSkills are the paths of the skills that existed when the thread was opened.
+	disabledSkills []string
+	// imageCount numbers the files that images are written to.
+	imageCount int
 	// total is Codex's count for the whole thread. It states it after a resume.
 	total plugin.Usage
 	// limitResets is when a spent allowance of the login is renewed.
@@ -29,93 +37,82 @@ type codexSession struct {
 	turn *codexTurn
 }
 
-type codexMessage struct {
-	ID     jsontext.Value `json:"id"`
-	Method string         `json:"method"`
-	Params jsontext.Value `json:"params"`
-	Result jsontext.Value `json:"result"`
-	Error  *codexRPCError `json:"error"`
-}
-
 // openCodex is the live protocol.
 func openCodex(_ context.Context, child plugin.Child, launch *plugin.Launch) (plugin.LiveSession, error) {
-	s := &codexSession{child: child, launch: launch}
-	if err := s.initialize(); err != nil {
+	s := &codexSession{launch: launch, threadID: launch.SessionID, saved: launch.Resume}
+	s.codexClient = codexClient{child: child, handle: s.receive}
+	err := s.initialize()
+	if err != nil {
 		return nil, err
 	}
-	var own codexConfig
-	if err := s.call("config/read", table{"includeLayers": true}, &own); err != nil {
+	if s.config, err = s.readConfig(); err != nil {
 		return nil, err
 	}
-	if err := s.checkLogin(&own); err != nil {
+	if err := s.checkLogin(); err != nil {
 		return nil, err
 	}
 	skills, err := s.skillPaths()
 	if err != nil {
 		return nil, err
 	}
-	method := "thread/start"
-	if launch.Resume {
+	if err := s.openThread(skills); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// openThread starts or resumes the thread, with the given skills turned off.
+func (s *codexSession) openThread(skills []string) error {
+	config := codexThreadConfig(s.launch, s.config, skills)
+	if s.launch.Plain {
+		if err := s.resetOwnerSettings(config); err != nil {
+			return err
+		}
+	}
+	method, params := "thread/start", codexThreadParams(s.launch, config)
+	if s.saved {
 		method = "thread/resume"
+		params["threadId"], params["excludeTurns"] = s.threadID, true
+		// Naming the provider also stops the last turn's effort from carrying over.
+		params["modelProvider"] = s.config.providerID()
+	} else {
+		params["experimentalRawEvents"] = true
 	}
 	var opened struct {
 		Thread struct {
 			ID string `json:"id"`
 		} `json:"thread"`
-		ApprovalPolicy any `json:"approvalPolicy"`
+		Model          string `json:"model"`
+		ApprovalPolicy any    `json:"approvalPolicy"`
 	}
-	params := codexThreadParams(launch, &own, skills)
 	if err := s.call(method, params, &opened); err != nil {
-		return nil, err
+		return err
 	}
 	if params["approvalPolicy"] == "untrusted" && opened.ApprovalPolicy != "untrusted" {
-		return nil, &plugin.Failure{
+		return &plugin.Failure{
 			Reason:  plugin.Unavailable,
 			Message: fmt.Sprintf("Codex chose the approval policy %v, under which it runs commands without asking", opened.ApprovalPolicy),
 			Hint:    `allow "untrusted" in its requirements.toml, or set tools.exec.security to "deny"`,
 		}
 	}
-	s.threadID = opened.Thread.ID
-	return s, nil
-}
-
-func (s *codexSession) initialize() error {
-	err := s.call("initialize", table{
-		"clientInfo": table{"name": "pinch", "version": "1"},
-		"capabilities": table{
-			// For the environments parameter.
-			"experimentalApi": true,
-			// These repeat what the finished items say, and would use up the output limit.
-			"optOutNotificationMethods": []string{
-				"item/commandExecution/outputDelta", "item/fileChange/outputDelta", "turn/diff/updated",
-				"rawResponseItem/completed",
-			},
-		},
-	}, nil)
-	if err != nil {
-		return err
-	}
-	return s.send(table{"method": "initialized"})
+	s.threadID, s.model, s.resumed, s.disabledSkills = opened.Thread.ID, opened.Model, s.saved, skills
+	return nil
 }
 
 // checkLogin fails at once where Codex would retry a request without credentials.
-func (s *codexSession) checkLogin(own *codexConfig) error {
+func (s *codexSession) checkLogin() error {
 	// Unlike `codex exec`, the app server does not read the variable. With any
 	// other store, handing it the key would overwrite the user's login.
-	if key := s.launch.Env[codexKeyVariable]; key != "" && own.Effective.CredentialStore == "ephemeral" {
+	if key := s.launch.Env[codexKeyVariable]; key != "" && s.config.Effective.CredentialStore == "ephemeral" {
 		return s.call("account/login/start", table{"type": "apiKey", "apiKey": key}, nil)
 	}
-	var state struct {
-		Account  *struct{} `json:"account"`
-		Required bool      `json:"requiresOpenaiAuth"`
-	}
-	err := s.call("account/read", table{}, &state)
-	if _, refused := errors.AsType[*codexRefusal](err); refused {
+	state, err := s.readAccount()
+	if isRefusal(err) {
 		// There is a login that Codex could not look up. The turn will say more.
 		return nil
 	}
-	if err == nil && state.Required && state.Account == nil {
-		return codexLoggedOut(s.launch)
+	if err == nil && state.NeedsLogin && state.Account == nil {
+		return codexLoggedOut(s.launch, s.config)
 	}
 	return err
 }
@@ -128,7 +125,7 @@ func (s *codexSession) skillPaths() ([]string, error) {
 			} `json:"skills"`
 		} `json:"data"`
 	}
-	err := s.call("skills/list", table{"cwds": []string{s.launch.Dir}}, &listed)
+	err := s.call("skills/list", table{"cwds": []string{s.launch.Dir}, "forceReload": true}, &listed)
 	var paths []string
 	for _, folder := range listed.Data {
 		for _, skill := range folder.Skills {
@@ -138,27 +135,60 @@ func (s *codexSession) skillPaths() ([]string, error) {
 	return paths, err
 }
 
+// disableNewSkills opens the thread again if a skill has been installed since it
+// was opened. Codex can only turn skills off one by one, and only at that time.
+func (s *codexSession) disableNewSkills() error {
+	skills, err := s.skillPaths()
+	isNew := func(path string) bool { return !slices.Contains(s.disabledSkills, path) }
+	if err != nil || !slices.ContainsFunc(skills, isNew) {
+		return err
+	}
+	// Codex ignores the config of a resume while the thread has a subscriber.
+	if err := s.call("thread/unsubscribe", table{"threadId": s.threadID}, nil); err != nil {
+		return err
+	}
+	return s.openThread(skills)
+}
+
 func (s *codexSession) Turn(_ context.Context, prompt plugin.Prompt, host plugin.Host) (plugin.Reply, error) {
+	if strings.Contains(prompt.Text, "$") {
+		if err := s.disableNewSkills(); err != nil {
+			return plugin.Reply{}, err
+		}
+	}
+	host.Emit(plugin.Event{Kind: plugin.SessionOpened, Text: s.threadID})
+	input, err := s.input(prompt)
+	if err != nil {
+		return plugin.Reply{SessionID: s.threadID}, err
+	}
+	params := table{"threadId": s.threadID, "input": input, "clientUserMessageId": codexPromptMark + uuid.NewString()}
+	if !s.launch.Policy.NativeTools() {
+		// thread/resume has no such parameter.
+		params["environments"] = []any{}
+	}
+	if s.launch.Plain {
+		s.resetOwnerEffort(params)
+	}
+	s.saved = true
+	return s.run("turn/start", params, host)
+}
+
+func (s *codexSession) input(prompt plugin.Prompt) ([]table, error) {
 	var input []table
 	if prompt.Text != "" {
 		input = append(input, table{"type": "text", "text": prompt.Text})
 	}
 	// As files, because Codex echoes its input twice.
 	for _, image := range prompt.Images {
-		s.images++
+		s.imageCount++
 		_, format, _ := strings.Cut(image.MediaType, "/")
-		path, err := s.launch.WriteFile(fmt.Sprintf("image-%d.%s", s.images, strings.ReplaceAll(format, "/", "")), image.Data)
+		path, err := s.launch.WriteFile(fmt.Sprintf("image-%d.%s", s.imageCount, strings.ReplaceAll(format, "/", "")), image.Data)
 		if err != nil {
-			return plugin.Reply{SessionID: s.threadID}, err
+			return nil, err
 		}
 		input = append(input, table{"type": "localImage", "path": path})
 	}
-	params := table{"threadId": s.threadID, "input": input}
-	if !s.launch.Policy.NativeTools() {
-		// thread/resume has no such parameter.
-		params["environments"] = []any{}
-	}
-	return s.run("turn/start", params, host)
+	return input, nil
 }
 
 func (s *codexSession) Compact(_ context.Context, host plugin.Host) error {
@@ -181,69 +211,19 @@ func (s *codexSession) run(method string, params table, host plugin.Host) (plugi
 	return turn.reply, err
 }
 
-// call sends a request and handles what arrives until its response does.
-func (s *codexSession) call(method string, params table, result any) error {
-	s.lastID++
-	if err := s.send(table{"id": s.lastID, "method": method, "params": params}); err != nil {
-		return err
-	}
-	for {
-		response, err := s.next()
-		switch {
-		case err != nil:
-			return err
-		case response == nil || string(response.ID) != fmt.Sprint(s.lastID):
-			continue
-		case response.Error != nil:
-			return &codexRefusal{response.Error.failure(method)}
-		case result == nil:
-			return nil
-		}
-		if err := plugin.DecodeJSON(response.Result, result); err != nil {
-			return &plugin.Failure{Reason: plugin.Format, Message: fmt.Sprintf("unreadable answer to %s: %v", method, err)}
-		}
-		return nil
-	}
-}
-
-// send explains a closed stdin by why the process ended.
-func (s *codexSession) send(message table) error {
-	if plugin.WriteJSONLine(s.child, message) == nil {
-		return nil
-	}
-	for {
-		// Its last words may be on stdout.
-		if _, err := s.child.ReadLine(); err != nil {
-			return s.child.Wait().Failure()
-		}
-	}
-}
-
-// next reads one line. It returns a response, and handles anything else.
-func (s *codexSession) next() (*codexMessage, error) {
-	line, err := s.child.ReadLine()
-	if err != nil {
-		return nil, err
-	}
-	var message codexMessage
-	if plugin.DecodeJSON(line, &message) != nil {
-		return nil, nil // A wrapper's banner.
-	}
-	if message.Method == "" {
-		return &message, nil
-	}
+// receive handles a request or a notification from Codex.
+func (s *codexSession) receive(message *codexMessage) error {
 	var params codexParams
-	// A notification that cannot be read is skipped, unless the turn waits for it,
-	// and a request that cannot be read is declined.
-	unreadable := plugin.DecodeJSON(message.Params, &params)
-	if len(message.ID) > 0 {
-		return nil, s.answer(&message, &params, unreadable == nil)
-	}
-	if unreadable != nil && message.Method == "turn/completed" {
-		return nil, &plugin.Failure{Reason: plugin.Format, Message: "unreadable end of turn: " + unreadable.Error()}
-	}
-	if unreadable == nil && (params.ThreadID == "" || params.ThreadID == s.threadID || s.threadID == "") {
+	err := plugin.DecodeJSON(message.Params, &params)
+	// A request that cannot be read is declined. A notification that cannot be
+	// read is skipped, unless the turn waits for it.
+	switch {
+	case len(message.ID) > 0:
+		return s.answer(message, &params, err == nil)
+	case err != nil && message.Method == "turn/completed":
+		return &plugin.Failure{Reason: plugin.Format, Message: "unreadable end of turn: " + err.Error()}
+	case err == nil && (params.ThreadID == "" || params.ThreadID == s.threadID):
 		s.notified(message.Method, &params)
 	}
-	return nil, nil
+	return nil
 }

@@ -128,7 +128,7 @@ func TestCodexReplayFailures(t *testing.T) {
 		reply, err := s.turn(session, &host)
 		failure := wantCodexFailure(t, err, c.reason)
 		wantCodexLog(t, &host, c.events)
-		if reply.SessionID == "" {
+		if reply.SessionID == "" || host.session != reply.SessionID {
 			t.Error("a failed turn does not name its thread")
 		}
 		if waits := failure.RetryAfter > time.Hour; waits != (c.reply.Fault == spent.Fault) {

@@ -112,12 +112,13 @@ func TestCodexLeavesItsOwnHomeOnlyWhenItMust(t *testing.T) {
 		{"AGENTS.md", plugin.Full, false, false},
 		{"AGENTS.md", plugin.Deny, true, true},
 		{"AGENTS.override.md", plugin.Deny, true, true},
-		{"rules/default.rules", plugin.Deny, true, false},
+		{"rules/default.rules", plugin.Deny, false, false},
+		{"rules/default.rules", plugin.Deny, true, true},
 		{"rules/default.rules", plugin.Allowlist, false, true},
 	} {
 		home := t.TempDir()
 		for _, name := range []string{c.file, "config.toml", "catalog.json", "state_5.sqlite"} {
-			writeCodexFile(t, filepath.Join(home, name), "x")
+			writeCodexFile(t, filepath.Join(home, name), "")
 		}
 		launch := plugin.Launch{Env: plugin.Env{"CODEX_HOME": home}, StateDir: t.TempDir(), Plain: c.plain, Policy: plugin.Policy{Security: c.security}}
 		if err := chooseCodexHome(&launch); err != nil || inLinkedCodexHome(&launch) != c.linked {
@@ -131,7 +132,11 @@ func TestCodexLeavesItsOwnHomeOnlyWhenItMust(t *testing.T) {
 		for _, entry := range entries {
 			names = append(names, entry.Name()+entry.Type().String()[:1])
 		}
-		if got := strings.Join(names, " "); got != "auth.jsonL auth.lockL catalog.jsonL config.tomlL" {
+		want := "auth.jsonL auth.lockL catalog.jsonL config.tomlL"
+		if c.plain {
+			want = "auth.jsonL auth.lockL catalog.jsonL config.toml-"
+		}
+		if got := strings.Join(names, " "); got != want {
 			t.Errorf("%+v: the home holds %s", c, got)
 		}
 	}

@@ -1,7 +1,6 @@
 package openai
 
 import (
-	"cmp"
 	"maps"
 	"path/filepath"
 
@@ -11,40 +10,8 @@ import (
 // A table is a JSON object, or a table of Codex's config.
 type table = map[string]any
 
-// codexConfig is the answer to config/read.
-type codexConfig struct {
-	Effective struct {
-		ModelProvider   string              `json:"model_provider"`
-		ModelProviders  map[string]struct{} `json:"model_providers"`
-		MCPServers      map[string]struct{} `json:"mcp_servers"`
-		CredentialStore string              `json:"cli_auth_credentials_store"`
-	} `json:"config"`
-	Layers []struct {
-		Name struct {
-			Type string `json:"type"`
-		} `json:"name"`
-		Config codexFlags `json:"config"`
-	} `json:"layers"`
-}
-
-// codexFlags are the tables of -c arguments that a thread's tables would replace.
-type codexFlags struct {
-	ModelProviders map[string]table `json:"model_providers"`
-	MCPServers     map[string]table `json:"mcp_servers"`
-}
-
-func (c *codexConfig) flags() codexFlags {
-	for _, layer := range c.Layers {
-		if layer.Name.Type == "sessionFlags" {
-			return layer.Config
-		}
-	}
-	return codexFlags{}
-}
-
-// codexThreadParams returns the parameters of thread/start or thread/resume.
-// Everything is stated on a resume too, or Codex would use what it recorded.
-func codexThreadParams(launch *plugin.Launch, own *codexConfig, skills []string) table {
+// codexThreadConfig returns what a thread lays over the user's config.
+func codexThreadConfig(launch *plugin.Launch, own *codexConfig, skills []string) table {
 	config := codexIsolation(launch, skills)
 	config["model_providers"] = codexProviders(own)
 	config["mcp_servers"] = codexServers(launch, own)
@@ -56,7 +23,12 @@ func codexThreadParams(launch *plugin.Launch, own *codexConfig, skills []string)
 	if budget := launch.ContextTokens; budget > 0 && budget != codexContextWindow(launch.Model) {
 		config["model_auto_compact_token_limit"] = budget * 9 / 10
 	}
+	return config
+}
 
+// codexThreadParams returns the parameters that thread/start and thread/resume
+// share. Everything is stated on a resume too, or Codex would use what it recorded.
+func codexThreadParams(launch *plugin.Launch, config table) table {
 	params := table{"cwd": launch.Dir, "config": config}
 	applyCodexPolicy(launch.Policy, params, config)
 	if launch.Model != "" {
@@ -71,13 +43,6 @@ func codexThreadParams(launch *plugin.Launch, own *codexConfig, skills []string)
 		params["baseInstructions"], params["developerInstructions"] = prompt, ""
 	} else {
 		params["developerInstructions"] = prompt
-	}
-	if launch.Resume {
-		params["threadId"], params["excludeTurns"] = launch.SessionID, true
-		// Naming the provider also stops the last turn's effort from carrying over.
-		params["modelProvider"] = cmp.Or(own.Effective.ModelProvider, "openai")
-	} else {
-		params["experimentalRawEvents"] = true
 	}
 	return params
 }
@@ -105,6 +70,8 @@ func codexIsolation(launch *plugin.Launch, skills []string) table {
 		"skills.config":               disabled,
 		"skills.include_instructions": false,
 		"agents.enabled":              false,
+		// The user's own Codex would copy the thread into its memories.
+		"memories.generate_memories": false,
 
 		"include_collaboration_mode_instructions":       false,
 		"tools.experimental_request_user_input.enabled": false,
@@ -146,8 +113,8 @@ func applyCodexPolicy(policy plugin.Policy, params, config table) {
 // Codex would repeat in silence for seconds. Built-in ones cannot be changed.
 func codexProviders(own *codexConfig) map[string]table {
 	providers := map[string]table{}
-	maps.Copy(providers, own.flags().ModelProviders)
-	id := own.Effective.ModelProvider
+	maps.Copy(providers, own.Flags.ModelProviders)
+	id := own.providerID()
 	if _, custom := own.Effective.ModelProviders[id]; custom && id != "amazon-bedrock" {
 		provider := table{"request_max_retries": 0}
 		maps.Copy(provider, providers[id])
@@ -163,7 +130,7 @@ func codexServers(launch *plugin.Launch, own *codexConfig) map[string]table {
 	for name := range own.Effective.MCPServers {
 		servers[name] = table{"enabled": false}
 	}
-	for name, server := range own.flags().MCPServers {
+	for name, server := range own.Flags.MCPServers {
 		servers[name] = maps.Clone(server)
 		if launch.Plain {
 			servers[name]["enabled"] = false

@@ -21,6 +21,7 @@ type codexParams struct {
 		Error  *codexError `json:"error"`
 	} `json:"turn"`
 	Error      *codexError `json:"error"`
+	Hook       codexHook   `json:"run"`
 	Usage      codexTokens `json:"usage"`
 	WillRetry  bool        `json:"willRetry"`
 	TokenUsage struct {
@@ -86,8 +87,10 @@ type codexAllowance struct {
 
 // A codexTurn is the state of the turn being read.
 type codexTurn struct {
-	host    plugin.Host
-	reply   plugin.Reply
+	host  plugin.Host
+	reply plugin.Reply
+	// failure is why the turn has no answer if it ends now. Codex calls a turn
+	// completed even when it has given up on it.
 	failure *plugin.Failure
 	started bool
 	ended   bool
@@ -127,7 +130,7 @@ func (s *codexSession) notified(method string, params *codexParams) {
 
 // showsResponses reports whether Codex says when a response ends. Only
 // thread/start can ask for that.
-func (s *codexSession) showsResponses() bool { return !s.launch.Resume }
+func (s *codexSession) showsResponses() bool { return !s.resumed }
 
 func (s *codexSession) progressed(method string, params *codexParams) {
 	turn := s.turn
@@ -157,10 +160,11 @@ func (s *codexSession) progressed(method string, params *codexParams) {
 			s.child.CountAsDelta(0) // The same, or text that was counted as it came.
 		}
 		turn.itemCompleted(&params.Item)
+	case "hook/completed":
+		turn.failure = cmp.Or(params.Hook.failure(), turn.failure)
 	case "error":
-		if params.WillRetry && params.Error != nil {
-			turn.streamed.Reset()
-			turn.host.Emit(plugin.Event{Kind: plugin.Retrying, Failure: params.Error.failure(s.limitResets)})
+		if params.Error != nil {
+			turn.requestFailed(params.Error.failure(s.limitResets), params.WillRetry)
 		}
 	case "turn/completed":
 		s.child.CountAsDelta(0) // It repeats the last message.
@@ -171,6 +175,15 @@ func (s *codexSession) progressed(method string, params *codexParams) {
 			turn.failure = &plugin.Failure{Reason: plugin.Unknown, Message: "the turn ended as " + params.Turn.Status}
 		}
 	}
+}
+
+func (t *codexTurn) requestFailed(failure *plugin.Failure, willRetry bool) {
+	if !willRetry {
+		t.failure = failure
+		return
+	}
+	t.streamed.Reset()
+	t.host.Emit(plugin.Event{Kind: plugin.Retrying, Failure: failure})
 }
 
 func (t *codexTurn) stream(kind plugin.EventKind, text string) {
@@ -185,6 +198,7 @@ func (t *codexTurn) stream(kind plugin.EventKind, text string) {
 func (t *codexTurn) itemStarted(item *codexItem) {
 	switch item.Type {
 	case "agentMessage", "reasoning":
+		t.failure = nil // The model has gone on.
 		t.streamed.Reset()
 		t.host.Emit(plugin.Event{Kind: plugin.StepStarted})
 	case "contextCompaction":

@@ -1,0 +1,177 @@
+package openai
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"example.com/pinch/plugin"
+)
+
+const (
+	// maxRolloutLine fits a prompt with all of its images.
+	maxRolloutLine = 256 << 20
+	// rolloutTail is how much of a rollout's end is read first.
+	rolloutTail = 64 << 10
+	// codexPromptMark starts the id that pinch gives each prompt. Codex records
+	// the id, and does not send it to the model.
+	codexPromptMark = "pinch-"
+)
+
+// A rollout is the file in which Codex records a thread, one row a line.
+type rollout struct{ home, path string }
+
+// findRollout looks in every home that the thread may have run in.
+func findRollout(ref plugin.SessionRef) (rollout, error) {
+	id, err := uuid.Parse(ref.ID)
+	if err != nil {
+		return rollout{}, fmt.Errorf("%q is not the id of a Codex thread", ref.ID)
+	}
+	// A rollout is filed under the local date of its start, which the id holds
+	// in UTC. Looking at three days keeps the cost apart from the number of threads.
+	started := time.Unix(id.Time().UnixTime()).UTC()
+	homes := findCodexHomes(ref.Env, ref.Dir, ref.StateDir)
+	for _, days := range []int{0, -1, 1} {
+		for _, home := range []string{homes.own, homes.linked, homes.plain} {
+			folder := filepath.Join(home, "sessions", started.AddDate(0, 0, days).Format("2006/01/02"))
+			names, _ := fs.Glob(os.DirFS(folder), "rollout-*-"+id.String()+".jsonl*")
+			if len(names) > 0 {
+				return rollout{home, filepath.Join(folder, names[0])}, nil
+			}
+		}
+	}
+	return rollout{}, fmt.Errorf("no rollout of thread %s in %s: %w", id, homes.own, fs.ErrNotExist)
+}
+
+// A rolloutRow holds what is read of any line.
+type rolloutRow struct {
+	// Timestamp is cut to milliseconds.
+	Timestamp time.Time `json:"timestamp"`
+	Payload   struct {
+		Type       string `json:"type"`
+		Role       string `json:"role"`
+		Originator string `json:"originator"`
+		// ClientID is a prompt's id. A thread has it either here or in Item.
+		ClientID string `json:"client_id"`
+		Item     struct {
+			Type     string `json:"type"`
+			ClientID string `json:"client_id"`
+		} `json:"item"`
+		Metadata struct {
+			Kinds []string `json:"content_item_kinds"`
+		} `json:"internal_chat_message_metadata_passthrough"`
+	} `json:"payload"`
+}
+
+func (r *rolloutRow) writtenSince(t time.Time) bool {
+	return !r.Timestamp.Before(t.Truncate(time.Millisecond))
+}
+
+// isPrompt tells a prompt from the notes that Codex also writes in the user's
+// role. Releases that record no kinds have an event for the prompt.
+func (r *rolloutRow) isPrompt() bool {
+	typed := func(kind string) bool { return strings.HasPrefix(kind, "user.") }
+	return r.Payload.Type == "user_message" || r.Payload.Role == "user" && slices.ContainsFunc(r.Payload.Metadata.Kinds, typed)
+}
+
+// isOutsideWork reports whether a row is a prompt or a shell command that did
+// not come from pinch.
+func (r *rolloutRow) isOutsideWork() bool {
+	p := &r.Payload
+	if p.Type == "user_message" || p.Item.Type == "UserMessage" {
+		return !strings.HasPrefix(p.ClientID+p.Item.ClientID, codexPromptMark)
+	}
+	return slices.Contains(p.Metadata.Kinds, "shell.user_command")
+}
+
+// scan visits the rows from an offset on, until visit returns false. It passes
+// over a line that is cut short, as the first and the last may be.
+func (r rollout) scan(offset int64, visit func(*rolloutRow) bool) error {
+	file, err := os.Open(r.path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if _, err := file.Seek(offset, io.SeekStart); err != nil {
+		return err
+	}
+	lines := bufio.NewScanner(file)
+	lines.Buffer(nil, maxRolloutLine)
+	for lines.Scan() {
+		var row rolloutRow
+		if !bytes.HasPrefix(lines.Bytes(), []byte("{")) || plugin.DecodeJSON(lines.Bytes(), &row) != nil {
+			continue
+		}
+		if !visit(&row) {
+			break
+		}
+	}
+	return lines.Err()
+}
+
+// hasRowSince reports whether a row that matches was written at or after a time.
+// It reads back from the end of the file only about as far as that time.
+func (r rollout) hasRowSince(since time.Time, matches func(*rolloutRow) bool) (bool, error) {
+	info, err := os.Stat(r.path)
+	if err != nil {
+		return false, err
+	}
+	for tail := int64(rolloutTail); ; tail *= 4 {
+		var found, reachedOlder bool
+		err := r.scan(max(0, info.Size()-tail), func(row *rolloutRow) bool {
+			reachedOlder = reachedOlder || !row.writtenSince(since)
+			found = row.writtenSince(since) && matches(row)
+			return !found
+		})
+		if err != nil || found || reachedOlder || tail >= info.Size() {
+			return found, err
+		}
+	}
+}
+
+// belongsToPinch reports whether pinch started the thread and sent all its prompts.
+func (r rollout) belongsToPinch() (bool, error) {
+	var startedByPinch, workedIn bool
+	err := r.scan(0, func(row *rolloutRow) bool {
+		startedByPinch = startedByPinch || row.Payload.Originator == codexClientName
+		workedIn = row.isOutsideWork()
+		return !workedIn
+	})
+	return startedByPinch && !workedIn, err
+}
+
+// codexSessions answers the engine's questions from rollouts.
+type codexSessions struct{}
+
+func (codexSessions) Check(ref plugin.SessionRef) error {
+	found, err := findRollout(ref)
+	if err != nil || ref.Answered.IsZero() {
+		return err
+	}
+	answered, err := found.hasRowSince(ref.Answered, func(row *rolloutRow) bool { return row.Payload.Type == "task_complete" })
+	if err == nil && !answered {
+		return errors.New(found.path + " lacks the last answer")
+	}
+	return err
+}
+
+// Received relies on Codex recording a prompt before it calls the model, and
+// sending all that it has recorded when the thread is resumed, answered or not.
+func (codexSessions) Received(ref plugin.SessionRef, since time.Time) bool {
+	found, err := findRollout(ref)
+	if err != nil {
+		return false
+	}
+	received, _ := found.hasRowSince(since, (*rolloutRow).isPrompt)
+	return received
+}
