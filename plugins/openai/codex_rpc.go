@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -33,13 +34,23 @@ type codexMessage struct {
 
 // withAppServer runs an app server outside any turn for as long as use takes.
 func withAppServer(ctx context.Context, program plugin.Program, env plugin.Env, use func(*codexClient) error) error {
-	return program.Talk(ctx, slices.Concat(program.Config.Args, codexStartFlags(env)), env, func(child plugin.Child) error {
+	args := slices.Concat(program.Config.Args, codexStartFlags(env))
+	converse := func(child plugin.Child) error {
 		client := &codexClient{child: child}
 		if err := client.initialize(); err != nil {
 			return err
 		}
 		return use(client)
-	})
+	}
+	// In older releases, all but one of the servers that create a home's
+	// databases at the same moment fail to start.
+	const maxStarts = 3
+	for start := 1; ; start++ {
+		err := program.Talk(ctx, args, env, converse)
+		if err == nil || start == maxStarts || !strings.Contains(err.Error(), "failed to initialize sqlite state") {
+			return err
+		}
+	}
 }
 
 func (c *codexClient) initialize() error {
