@@ -24,6 +24,7 @@ type releasePair struct {
 func releasePairs() []releasePair {
 	return []releasePair{
 		{claudeCLI, "claude-refused", "claude-oldest", "/clear"},
+		{codexCLI, "codex-refused", "codex-oldest", "/init"},
 		{geminiCLI, "gemini-refused", "gemini-oldest", "/init"},
 	}
 }
