@@ -30,6 +30,9 @@ func (codexLogin) Hint() string {
 }
 
 func (codexLogin) Status(ctx context.Context, env plugin.Env, run plugin.RunFunc) (plugin.LoginStatus, error) {
+	if status, ok := providerLogin(env); ok {
+		return status, nil
+	}
 	if env[codexKeyVariable] != "" {
 		return plugin.LoginStatus{LoggedIn: true, Method: "API key"}, nil
 	}
@@ -49,6 +52,24 @@ func (codexLogin) Status(ctx context.Context, env plugin.Env, run plugin.RunFunc
 		return plugin.LoginStatus{LoggedIn: true, Method: "API key"}, nil
 	}
 	return plugin.LoginStatus{LoggedIn: true}, nil
+}
+
+// providerLogin returns the status of a model provider that does without Codex's
+// login, which `codex login status` does not consider. ok is false for any other.
+func providerLogin(env plugin.Env) (status plugin.LoginStatus, ok bool) {
+	// Codex reports a config that cannot be read.
+	settings, _ := readCodexSettings(filepath.Join(ownCodexHome(env, ""), codexConfigFile))
+	id, _ := settings["model_provider"].(string)
+	providers, _ := settings["model_providers"].(table)
+	provider, _ := providers[id].(table)
+	needsLogin, _ := provider["requires_openai_auth"].(bool)
+	if id == "" || id == "openai" || needsLogin {
+		return plugin.LoginStatus{}, false
+	}
+	if variable, _ := provider["env_key"].(string); variable != "" && env[variable] == "" {
+		return plugin.LoginStatus{}, true
+	}
+	return plugin.LoginStatus{LoggedIn: true, Method: "model provider " + id}, true
 }
 
 // ChoosesKey looks for the variable in config.toml, where a provider's env_key

@@ -50,7 +50,7 @@ func TestCodexLoginStatus(t *testing.T) {
 		{Stderr: "Logged in using an API key - made-***ey-123\n"}: {LoggedIn: true, Method: "API key"},
 	} {
 		run := func(context.Context, ...string) (string, plugin.Exit, error) { return "", exit, nil }
-		if got, err := (codexLogin{}).Status(t.Context(), nil, run); err != nil || got != want {
+		if got, err := (codexLogin{}).Status(t.Context(), plugin.Env{"HOME": t.TempDir()}, run); err != nil || got != want {
 			t.Errorf("%+v: got %+v, %v", exit, got, err)
 		}
 	}
