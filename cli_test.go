@@ -168,7 +168,7 @@ func TestAnErrorIsNeverAnAnswer(t *testing.T) {
 		"garbage for Gemini's dialect": {"echo '<html>'", object{"jsonlDialect": "gemini-stream-json"}, plugin.Format, "<html>"},
 		"garbage for claude-stdio":     {"echo '<html>'", object{"liveSession": "claude-stdio"}, plugin.Format, "<html>"},
 		"garbage for ACP":              {"echo '<html>'", object{"liveSession": "acp"}, plugin.Format, "<html>"},
-		"garbage for app-server":       {"echo '<html>'", object{"liveSession": "codex-app-server"}, plugin.Format, "<html>"},
+		"garbage for app-server":       {`[ "$1" = --version ] && echo 0.177.4 || echo '<html>'`, object{"liveSession": "codex-app-server"}, plugin.Format, "<html>"},
 		"a live CLI's error on stdout": {"echo 'Please log in'; exit 1", object{"liveSession": "acp"}, plugin.Auth, "status 1: Please log in"},
 		"a banner is not to blame":     {"echo Welcome; echo '{}'", dialect, plugin.EmptyResponse, "without an answer"},
 		"usage text after a bad flag":  {"printf 'Unknown argument: foo\\n --auth  authentication\\n' >&2; exit 1", nil, plugin.Unavailable, "foo"},
