@@ -215,11 +215,13 @@ func stripEscapes(text string) string {
 	for {
 		before, rest, found := strings.Cut(text, "\x1b[")
 		b.WriteString(before)
+		// A sequence has any number of parameter bytes, and then one final byte.
 		end := strings.IndexFunc(rest, func(r rune) bool { return r < 0x20 || r > 0x3f })
 		if !found || end < 0 {
 			return b.String()
 		}
-		if text = rest[end:]; text[0] >= 0x40 && text[0] <= 0x7e {
+		text = rest[end:]
+		if isFinalByte := text[0] >= 0x40 && text[0] <= 0x7e; isFinalByte {
 			text = text[1:]
 		}
 	}

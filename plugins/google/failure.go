@@ -1,6 +1,7 @@
 package google
 
 import (
+	"cmp"
 	"net/http"
 	"strconv"
 	"strings"
@@ -74,14 +75,13 @@ func retrySign(line string) *plugin.Failure {
 	}
 	var status int
 	for word := range strings.FieldsSeq(how) {
-		if number, err := strconv.Atoi(strings.ReplaceAll(strings.TrimSuffix(word, "."), "x", "0")); err == nil {
+		// The status may be given only by its class, as in "5xx".
+		digits := strings.ReplaceAll(strings.TrimSuffix(word, "."), "x", "0")
+		if number, err := strconv.Atoi(digits); err == nil {
 			status = number
 		}
 	}
-	if why = strings.TrimSpace(why); why == "" {
-		why = "a request failed"
-	}
-	failure := geminiapi.Classify(status, why)
+	failure := geminiapi.Classify(status, cmp.Or(strings.TrimSpace(why), "a request failed"))
 	if failure.Reason == plugin.Unknown {
 		failure.Reason = plugin.Network
 	}

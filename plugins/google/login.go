@@ -41,12 +41,13 @@ type owner struct {
 }
 
 func readOwner(env plugin.Env) (owner, error) {
-	var o owner
-	var err error
-	if o.home = cmp.Or(env[homeVariable], env["HOME"]); o.home == "" {
-		if o.home, err = os.UserHomeDir(); err != nil {
+	o := owner{home: cmp.Or(env[homeVariable], env["HOME"])}
+	if o.home == "" {
+		home, err := os.UserHomeDir()
+		if err != nil {
 			return o, err
 		}
+		o.home = home
 	}
 	path := o.file("settings.json")
 	text, err := readSmallFile(path)

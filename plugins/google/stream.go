@@ -61,7 +61,8 @@ func (e *event) usage() plugin.Usage {
 	if usage.Total() > 0 || e.Stats == nil {
 		return usage
 	}
-	if usage = e.Stats.usage(); usage.Total() > 0 {
+	usage = e.Stats.usage()
+	if usage.Total() > 0 {
 		return usage
 	}
 	for _, model := range e.Stats.Models {

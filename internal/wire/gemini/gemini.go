@@ -1,5 +1,4 @@
-// Package gemini speaks Google's Gemini API, and holds what else is known of
-// its models and errors, which Gemini CLI shares.
+// Package gemini speaks Google's Gemini API.
 package gemini
 
 import (
@@ -33,7 +32,7 @@ func Stream(ctx context.Context, endpoint plugin.Endpoint, request *plugin.Reque
 	}}
 	// No event marks the end, and usage may follow the finish reason, so a
 	// fault after that reason is the only one that leaves the answer whole.
-	if err := httpapi.Post(ctx, answer.call, answer.read); err != nil && (answer.finish == "" || ctx.Err() != nil) {
+	if err := httpapi.Post(ctx, answer.call, answer.read); err != nil && (answer.finishReason == "" || ctx.Err() != nil) {
 		return plugin.Reply{}, err
 	}
 	return answer.reply()
@@ -63,10 +62,10 @@ type answer struct {
 	call httpapi.Call
 	emit func(plugin.Event)
 
-	thought        strings.Builder
-	said, called   bool
-	finish, detail string
-	usage          plugin.Usage
+	thought                     strings.Builder
+	hasText, hasCalls           bool
+	finishReason, finishMessage string
+	usage                       plugin.Usage
 }
 
 func (a *answer) read(event sse.Event) (done bool, err error) {
@@ -89,7 +88,7 @@ func (a *answer) read(event sse.Event) (done bool, err error) {
 			a.readPart(p)
 		}
 		if reason := candidate.FinishReason; reason != "" && reason != "FINISH_REASON_UNSPECIFIED" {
-			a.finish, a.detail = reason, candidate.FinishMessage
+			a.finishReason, a.finishMessage = reason, candidate.FinishMessage
 		}
 	}
 	return false, nil
@@ -99,7 +98,7 @@ func (a *answer) readPart(p part) {
 	switch {
 	case p.Call != nil:
 		a.endThought()
-		a.called = true
+		a.hasCalls = true
 		a.emit(plugin.Event{Kind: plugin.ToolCalled, Call: &plugin.ToolCall{
 			ID: cmp.Or(p.Call.ID, wire.NewID("call_")), Name: p.Call.Name, Args: wire.Args(&plugin.ToolCall{Args: p.Call.Args}), Signature: p.Signature,
 		}})
@@ -109,7 +108,7 @@ func (a *answer) readPart(p part) {
 		a.emit(plugin.Event{Kind: plugin.ThinkingDelta, Text: p.Text})
 	default:
 		a.endThought()
-		a.said = true
+		a.hasText = true
 		a.emit(plugin.Event{Kind: plugin.TextDelta, Text: p.Text})
 	}
 }
@@ -124,22 +123,22 @@ func (a *answer) endThought() {
 func (a *answer) reply() (plugin.Reply, error) {
 	a.endThought()
 	reply := plugin.Reply{Usage: a.usage, ContextTokens: a.usage.Total(), Stop: plugin.StopEnd}
-	switch a.finish {
+	switch a.finishReason {
 	case "":
 		return plugin.Reply{}, httpapi.EndedEarly()
 	case "STOP":
-		if a.called {
+		if a.hasCalls {
 			reply.Stop = plugin.StopToolUse
 		}
 	case "MAX_TOKENS":
 		reply.Stop = plugin.StopLength
 	case "SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT":
-		if !a.said {
-			return plugin.Reply{}, blocked("the answer", a.finish)
+		if !a.hasText {
+			return plugin.Reply{}, blocked("the answer", a.finishReason)
 		}
 		reply.Stop = plugin.StopRefusal
 	default:
-		message := strings.TrimSpace("the model stopped with " + a.finish + " " + a.detail)
+		message := strings.TrimSpace("the model stopped with " + a.finishReason + " " + a.finishMessage)
 		return plugin.Reply{}, &plugin.Failure{Reason: plugin.Format, Message: message, Hint: "try again, or use another model"}
 	}
 	return reply, nil
