@@ -66,4 +66,4 @@ releases:
 
 # What the tests of installing run: each needs Go, which isolation leaves out.
 installs:
-	@if [ '$(RUN)' = . ] || echo '$(RUN)' | grep -q Install; then e2e/installs bin/installs; fi
+	@if [ '$(RUN)' = . ] || echo '$(RUN)' | grep -qE 'Install|(^|\|)Release'; then e2e/installs bin/installs; fi

@@ -5,11 +5,13 @@ package e2e
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/go-json-experiment/json"
 
 	"example.com/pinch/modeltest"
+	"example.com/pinch/plugin"
 )
 
 // A releasePair names two packages of e2e/releases/package.json: a release
@@ -68,6 +70,33 @@ func (w *world) installRelease(c cli, name string) string {
 	return manifest.Version
 }
 
+func TestAReleaseThatIsTooOldGetsNoPrompt(t *testing.T) {
+	forEachReleasePair(t, func(t *testing.T, w *world, pair releasePair, model *modeltest.Server) {
+		version := w.installRelease(pair.cli, pair.refused)
+		w.provider("spare", modeltest.OpenAIChat).Always(modeltest.Text("from the fallback"))
+		w.chain(pair.cli.ref(), "spare/model")
+
+		answer := w.ask("see @" + w.write("note.txt", "text of the note"))
+		if answer.text() != "from the fallback" || model.Count() > 0 {
+			t.Fatalf("the old CLI made %d model calls; %s", model.Count(), answer.outcome)
+		}
+		refusal := answer.Meta.Trace.Attempts[0]
+		if refusal.Reason != plugin.Unavailable || !strings.Contains(refusal.Error, version) || !strings.HasPrefix(refusal.Hint, "update") {
+			t.Errorf("want it unavailable, with %s and a hint to update; got %s", version, toJSON(refusal))
+		}
+		w.pinch("doctor").expect(1).shows(version, "update")
+
+		// An update takes effect at once, and the message names the release that is enough.
+		oldest := w.installRelease(pair.cli, pair.oldest)
+		if !strings.Contains(refusal.Error, oldest) {
+			t.Errorf("%q does not name %s, which is tested as the oldest release", refusal.Error, oldest)
+		}
+		if answer := w.ask("and now?"); answer.Meta.Agent.Provider != pair.cli.backend {
+			t.Errorf("after the update, %s", answer.outcome)
+		}
+	})
+}
+
 func TestTheOldestReleaseKeepsThePromises(t *testing.T) {
 	forEachReleasePair(t, func(t *testing.T, w *world, pair releasePair, model *modeltest.Server) {
 		version := w.installRelease(pair.cli, pair.oldest)
@@ -76,6 +105,7 @@ func TestTheOldestReleaseKeepsThePromises(t *testing.T) {
 		note := w.write("note.txt", "text of the note")
 		w.writeWorkspace("inside.txt", "text of the note")
 		w.writeWorkspace("memory/pets.md", "The cat is called Miso.\n")
+		w.writeWorkspace("skills/tea/SKILL.md", "---\nname: tea\ndescription: Brews tea\n---\n")
 
 		model.Enqueue(modeltest.Text("the first answer"))
 		if answer := w.ask("see @" + note + " and @inside.txt"); answer.text() != "the first answer" {
@@ -87,7 +117,7 @@ func TestTheOldestReleaseKeepsThePromises(t *testing.T) {
 		if answer.text() != "the second answer" || answer.lastAttempt().Context.How != "resumed" {
 			t.Errorf("want a resumed turn, but %s", answer.outcome)
 		}
-		assertSeen(t, model.Last(), 1, note, "the first answer", pair.command+" the table")
+		assertSeen(t, model.Last(), 1, note, "the first answer", pair.command+" the table", "Brews tea")
 		assertResults(t, model.Last(), "Miso")
 		for _, request := range model.Requests() {
 			assertSeen(t, request, 0, "text of the note")
