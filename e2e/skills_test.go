@@ -53,6 +53,22 @@ func TestSkillsAsPeopleWriteThemReachTheModelOnce(t *testing.T) {
 	})
 }
 
+func TestASkillsOtherFilesCanBeReadUnderDeny(t *testing.T) {
+	forEachToolUser(t, func(t *testing.T, w *world, user toolUser, model *modeltest.Server) {
+		w.write(".agents/skills/tea/SKILL.md", "---\nname: tea\ndescription: Brews tea\n---\nSee kinds/green.md.\n")
+		w.write(".agents/skills/tea/kinds/green.md", "Steep for two minutes.")
+		w.write(".agents/skills/outside.txt", "text outside")
+		model.Enqueue(readSkill(user, "tea"), modeltest.Call("skill_read", `{"name":"tea","path":"kinds/green.md"}`),
+			modeltest.Call("skill_read", `{"name":"tea","path":"../outside.txt"}`))
+		w.ask("make tea")
+		if model.Requests()[1].Count("skill_read") == 0 {
+			t.Error("the model was not told how to read the skill's files")
+		}
+		assertSeen(t, model.Last(), 1, "See kinds/green.md.", "Steep for two minutes.")
+		assertSeen(t, model.Last(), 0, "text outside")
+	})
+}
+
 // Claude runs the commands that a skill's text embeds, its hooks, and the tools
 // that its front matter allows.
 func TestASkillCannotLiftThePolicy(t *testing.T) {

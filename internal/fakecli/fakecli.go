@@ -26,6 +26,9 @@ import (
 // URLVariable holds the model server's URL. It is also what makes [Main] take over.
 const URLVariable = "FAKE_CLAUDE_URL"
 
+// version is the release that the stand-in imitates.
+const version = "2.1.358"
+
 type object = map[string]any
 
 // Main runs the stand-in and exits, if this process was started as one. Call it
@@ -55,7 +58,7 @@ type claude struct {
 
 func run() error {
 	if slices.Contains(os.Args, "--version") {
-		fmt.Println("2.1.358 (Claude Code)")
+		fmt.Println(version, "(Claude Code)")
 		return nil
 	}
 	c := &claude{id: flagValue("--session-id", "--resume")}
@@ -79,7 +82,7 @@ func run() error {
 		if err := plugin.DecodeJSON(lines.Bytes(), &prompt); err != nil {
 			return err
 		}
-		say(object{"type": "system", "subtype": "init", "session_id": c.id})
+		say(object{"type": "system", "subtype": "init", "session_id": c.id, "claude_code_version": version})
 		c.keep(prompt.UUID, prompt.Message)
 		result := c.turn()
 		result["type"], result["session_id"], result["user_message_uuids"] = "result", c.id, []string{prompt.UUID}

@@ -13,9 +13,9 @@ const (
 	dialectName  = "claude-stream-json"
 	protocolName = "claude-stdio"
 	mcpModeName  = "claude-config-file"
-	// oldestVersion is the first release that honours client_composed. Older ones
-	// read the files and run the commands that a prompt names.
-	oldestVersion = "2.1.248"
+	// oldestVersion is the first release that both keeps "@path" and "/command" in a
+	// prompt inert and tells the model of its skills.
+	oldestVersion = "2.1.281"
 )
 
 // Plugin registers the backend claude-cli and the provider anthropic.
@@ -38,7 +38,7 @@ func Plugin(r plugin.Registry) {
 		// Claude shows the model only the first 2 KB of a result past 50,000
 		// characters, unless a tool asks for more. This is the most that it grants.
 		ToolMeta: map[string]any{"anthropic/maxResultSizeChars": 500_000},
-		Login:    login{}, Sessions: sessionFiles{},
+		Login:    login{}, Sessions: sessionFiles{}, RemoveSessions: removeSessions,
 	})
 }
 

@@ -9,6 +9,9 @@ import (
 	"example.com/pinch/plugin"
 )
 
+// isSet reports whether a field is present and not null.
+func isSet(value jsontext.Value) bool { return len(value) > 0 && value.Kind() != 'n' }
+
 // An event is a line of stream-json. Only what pinch reads is named.
 type event struct {
 	Type      string `json:"type"`
@@ -37,6 +40,12 @@ type event struct {
 		Input    jsontext.Value `json:"input"`
 	} `json:"request"`
 
+	TaskID     string `json:"task_id"`
+	TaskType   string `json:"task_type"`
+	Background bool   `json:"is_backgrounded"`
+
+	// Version is set only by Claude Code itself.
+	Version      string  `json:"claude_code_version"`
 	KeySource    string  `json:"apiKeySource"`
 	Status       string  `json:"status"`
 	Attempt      int     `json:"attempt"`
@@ -56,7 +65,7 @@ type event struct {
 	StartupFailure string         `json:"startup_failure_reason"`
 	StopReason     string         `json:"stop_reason"`
 	Usage          usage          `json:"usage"`
-	Cost           *float64       `json:"total_cost_usd"`
+	Turns          *int           `json:"num_turns"`
 	Prompts        []string       `json:"user_message_uuids"`
 	Origin         jsontext.Value `json:"origin"`
 }
@@ -95,6 +104,8 @@ type message struct {
 	Model   string `json:"model"`
 	Content blocks `json:"content"`
 	Usage   usage  `json:"usage"`
+	// StopReason may be empty in a message that is printed block by block.
+	StopReason string `json:"stop_reason"`
 }
 
 type block struct {
@@ -134,14 +145,22 @@ func (b *blocks) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 func (b blocks) text() string {
 	var parts []plugin.Part
 	for _, block := range b {
-		if block.Type == "image" {
-			block.Text = imageLeftOut
-		}
-		parts = append(parts, plugin.Part{Text: block.Text})
+		parts = append(parts, plugin.Part{Text: block.text()})
 	}
 	return plugin.TextOf(parts)
 }
 
+func (b block) text() string {
+	switch b.Type {
+	case "image":
+		return imageLeftOut
+	case "document":
+		return documentLeftOut
+	}
+	return b.Text
+}
+
+// result returns a tool's result as text.
 func (b block) result() *plugin.ToolResult {
 	return &plugin.ToolResult{CallID: b.ToolUseID, IsError: b.IsError, Parts: []plugin.Part{{Text: b.Content.text()}}}
 }

@@ -96,6 +96,8 @@ func (s *signs) failure(result *event) *plugin.Failure {
 		failure.Reason = plugin.Unavailable
 	case result.Terminal == "prompt_too_long":
 		failure.Reason = plugin.ContextOverflow
+	case result.Subtype == "error_max_turns" || result.Subtype == "error_max_budget_usd":
+		failure.Hint = "raise the limit in the backend's args, or in the CLI's own settings"
 	}
 	return failure
 }

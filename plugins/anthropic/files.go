@@ -54,7 +54,9 @@ func projectName(dir string) string {
 	return string(name[:longest]) + "-" + strconv.FormatInt(max(int64(hash), -int64(hash)), 36)
 }
 
-func isSessionID(id string) bool { return len(id) == 36 && uuid.Validate(id) == nil }
+const sessionIDLength = 36
+
+func isSessionID(id string) bool { return len(id) == sessionIDLength && uuid.Validate(id) == nil }
 
 func openTranscript(ref plugin.SessionRef) (*os.File, error) {
 	if !isSessionID(ref.ID) {
@@ -72,17 +74,26 @@ func openTranscript(ref plugin.SessionRef) (*os.File, error) {
 			return file, nil
 		}
 	}
-	return nil, fmt.Errorf("there is no Claude Code session %s in %s", ref.ID, projects)
+	return nil, noSessionError{ref.ID, projects}
 }
+
+// A noSessionError is an [fs.ErrNotExist] in a user's words.
+type noSessionError struct{ id, folder string }
+
+func (e noSessionError) Error() string {
+	return fmt.Sprintf("there is no Claude Code session %s in %s", e.id, e.folder)
+}
+
+func (noSessionError) Unwrap() error { return fs.ErrNotExist }
 
 func openRegular(path string) (*os.File, error) {
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return nil, err
 	}
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
 		_ = file.Close()
-		return nil, fmt.Errorf("%s is empty or not a regular file", path)
+		return nil, fmt.Errorf("%s is not a regular file", path)
 	}
 	return file, nil
 }

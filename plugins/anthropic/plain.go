@@ -46,16 +46,18 @@ func dropOwnersVariables(launch *plugin.Launch) {
 // key out of one. So a file that holds a login is loaded, and the rest of it is overruled.
 func hideOwnersSettings(launch *plugin.Launch, settings map[string]any) (sources string) {
 	owners, err := readSettingNames(filepath.Join(configDir(launch.Env), "settings.json"))
+	// Claude applies this file's env whatever the sources, and ignores a broken one.
 	state, _ := readSettingNames(stateFile(launch.Env))
 
 	env := map[string]any{}
-	for name := range owners.Env {
-		env[name] = launch.Env[name]
+	for _, names := range []map[string]unread{owners.Env, state.Env} {
+		for name := range names {
+			if changesBehaviour(name) {
+				// Claude takes an empty value as none.
+				env[name] = launch.Env[name]
+			}
+		}
 	}
-	for name := range state.Env {
-		env[name] = launch.Env[name]
-	}
-	maps.DeleteFunc(env, func(name string, _ any) bool { return !changesBehaviour(name) })
 	if err == nil && !owners.holdLogin() {
 		addMissing(settings, "env", env)
 		return ""
@@ -128,7 +130,7 @@ func (s settingNames) holdLogin() bool {
 // connection, what its endpoint accepts, where its files are, or what else it may contact.
 const connectionWords = `KEY TOKEN SECRET AUTH OAUTH CREDS CREDENTIAL IDENTITY FEDERATION ORGANIZATION ACCOUNT PROFILE
 	BEDROCK MANTLE VERTEX FOUNDRY AWS GOOGLE GATEWAY PROVIDER HOST URL PROXY CERT MTLS HEADER HEADERS TIMEOUT RETRIES
-	BETAS CONFIG TMPDIR MANAGED TELEMETRY OTEL NONESSENTIAL REPORTING GROWTHBOOK AUTOUPDATER UPDATES`
+	BETAS CONFIG TMPDIR MANAGED TELEMETRY OTEL NONESSENTIAL REPORTING GROWTHBOOK AUTOUPDATER`
 
 // changesBehaviour reports whether a variable is one of Claude's that a login
 // does not need. Claude has hundreds and each release adds more, so they are
@@ -139,8 +141,8 @@ func changesBehaviour(name string) bool {
 	case "ANTHROPIC":
 		return name == "ANTHROPIC_MODEL" || name == "ANTHROPIC_BETAS"
 	case "CLAUDE", "MAX", "MCP", "DISABLE", "ENABLE", "FORCE", "FALLBACK":
-		// Some endpoints refuse a request that asks for caching.
-		if strings.HasPrefix(name, "DISABLE_PROMPT_CACHING") {
+		// Some endpoints refuse a request that asks for caching, and no call should start an update.
+		if strings.HasPrefix(name, "DISABLE_PROMPT_CACHING") || name == "DISABLE_UPDATES" {
 			return false
 		}
 		return !slices.ContainsFunc(strings.Fields(connectionWords), func(word string) bool { return slices.Contains(words, word) })

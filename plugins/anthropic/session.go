@@ -14,8 +14,9 @@ type session struct {
 	child plugin.Child
 	// toolPrefix starts the names of bridge tools.
 	toolPrefix string
-	// lifecycle says that this Claude reports when a message's turn starts.
-	lifecycle bool
+	// announcesTurns says that this Claude reports when a prompt's turn starts, so
+	// that what it prints before then is known to be another turn's.
+	announcesTurns bool
 }
 
 func openSession(_ context.Context, child plugin.Child, launch *plugin.Launch) (plugin.LiveSession, error) {
@@ -52,9 +53,10 @@ func (s *session) Turn(_ context.Context, prompt plugin.Prompt, host plugin.Host
 		})
 	})
 
-	reader := &turnReader{child: s.child, host: host, promptID: id.String(), toolPrefix: s.toolPrefix, foreign: s.lifecycle}
+	reader := &turnReader{child: s.child, host: host, promptID: id.String(), toolPrefix: s.toolPrefix, foreign: s.announcesTurns}
 	reply, err := reader.read()
-	if s.lifecycle = reader.lifecycle; err == nil {
+	s.announcesTurns = reader.announcesTurns
+	if err == nil {
 		writing.Wait()
 	}
 	return reply, err

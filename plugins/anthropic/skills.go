@@ -1,12 +1,12 @@
 package anthropic
 
 import (
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -40,20 +40,26 @@ func writeSkill(launch *plugin.Launch, skill plugin.Skill) error {
 	if err != nil {
 		return err
 	}
-	if !launch.Policy.Unrestricted() {
+	if launch.Policy.NativeTools() && !launch.Policy.Unrestricted() {
 		skill.Body = escapeMentions(skill.Body, launch.Dir)
 	}
-	text := fmt.Sprintf("---\nname: %q\ndescription: %s\n---\n%s\n", skill.Name, description, skill.Body)
-	path, writeErr := launch.WriteFile(filepath.Join(skillsPlugin, "skills", skill.Name, skillFile), []byte(text))
-	entries, readErr := os.ReadDir(skill.Dir)
-	if err := errors.Join(writeErr, readErr); err != nil {
+	entries, err := os.ReadDir(skill.Dir)
+	if err != nil {
 		return err
 	}
-	for _, entry := range entries {
-		if name := entry.Name(); !strings.EqualFold(name, skillFile) {
-			if err := os.Symlink(filepath.Join(skill.Dir, name), filepath.Join(filepath.Dir(path), name)); err != nil {
-				return err
-			}
+	others := slices.DeleteFunc(entries, func(entry fs.DirEntry) bool { return strings.EqualFold(entry.Name(), skillFile) })
+	text := fmt.Sprintf("---\nname: %q\ndescription: %s\n---\n%s\n", skill.Name, description, skill.Body)
+	// Claude's own read tool is off, or may be held to the workspace.
+	if len(others) > 0 && launch.MCP != nil && !launch.Policy.Unrestricted() {
+		text += fmt.Sprintf("\nTo read another file of this skill, call skill_read with the name %q and the file's path within the skill's folder.\n", skill.Name)
+	}
+	path, err := launch.WriteFile(filepath.Join(skillsPlugin, "skills", skill.Name, skillFile), []byte(text))
+	if err != nil {
+		return err
+	}
+	for _, entry := range others {
+		if err := os.Symlink(filepath.Join(skill.Dir, entry.Name()), filepath.Join(filepath.Dir(path), entry.Name())); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -2,7 +2,8 @@ package anthropic
 
 import (
 	"cmp"
-	"slices"
+	"errors"
+	"io"
 	"strings"
 
 	"example.com/pinch/plugin"
@@ -19,23 +20,29 @@ type turnReader struct {
 	promptID   string
 	toolPrefix string
 
+	// isClaude says that the CLI is Claude Code, not another that prints like it.
+	isClaude bool
 	// foreign says that the lines belong to a turn that we did not ask for.
-	foreign   bool
-	lifecycle bool
-	// step is the id of the model's current message, and streaming says that it is still coming.
-	step       string
-	streaming  bool
-	streamed   bool
-	stepUsage  usage
-	answered   bool
-	compacting bool
-	// messagesUsage adds up what the whole messages have counted.
-	messagesUsage plugin.Usage
+	foreign bool
+	// announcesTurns says that the CLI has reported when a prompt's turn starts.
+	announcesTurns bool
 
+	// step is the id of the model's current message, and streaming says that it is still coming.
+	step      string
+	streaming bool
+	// streamed says that the step's text has come in deltas.
+	streamed  bool
+	stepUsage usage
 	// block is the current block's index, and wholeTexts are the step's finished
 	// ones since its last tool call, which made the earlier ones final.
 	block      int
 	wholeTexts []wholeText
+
+	answered   bool
+	compacting bool
+	// messagesUsage adds up what the whole messages have counted.
+	messagesUsage plugin.Usage
+	background    backgroundAgents
 
 	reply plugin.Reply
 	signs signs
@@ -50,38 +57,41 @@ func (t *turnReader) read() (plugin.Reply, error) {
 	var e event
 	for {
 		line, err := t.child.ReadLine()
-		if err != nil {
+		if errors.Is(err, io.EOF) && t.awaitsExit() && !t.background.unfinished() {
+			return t.reply, nil
+		} else if err != nil {
 			return t.reply, err
 		}
 		// What did decode of an event in an unexpected shape is still used.
 		e = event{}
 		_ = plugin.DecodeJSON(line, &e)
-		if e.Type == "result" && t.isOurs(&e) {
-			return t.finish(&e)
+		if e.Type != "result" || !t.isOurs(&e) {
+			t.handle(&e)
+			continue
 		}
-		t.handle(&e)
+		if failure := t.failureIn(&e); failure != nil {
+			return t.reply, failure
+		}
+		t.takeResult(&e)
+		if !t.background.unfinished() && !t.awaitsExit() {
+			return t.reply, nil
+		}
 	}
 }
 
-func (t *turnReader) isOurs(result *event) bool {
-	switch {
-	case t.promptID == "" || result.StartupFailure != "":
-		return true
-	case len(result.Prompts) > 0:
-		return slices.Contains(result.Prompts, t.promptID)
-	case t.foreign || len(result.Origin) > 0 && result.Origin.Kind() != 'n':
-		return false
-	}
-	// A resumed session may first close a turn that was cut off.
-	return result.IsError || t.step != "" || result.Result != ""
-}
+func (t *turnReader) runsOnce() bool { return t.promptID == "" }
+
+// awaitsExit reports whether the answer ends only with the process. That is the
+// surest sign that Claude has taken up every report of a background subagent.
+func (t *turnReader) awaitsExit() bool { return t.runsOnce() && t.background.used() }
 
 func (t *turnReader) handle(e *event) {
 	switch {
 	case e.Type == "control_request":
 		t.answerControl(e)
 	case e.Type == "command_lifecycle":
-		if t.lifecycle = true; e.Command == t.promptID {
+		t.announcesTurns = true
+		if e.Command == t.promptID {
 			t.foreign = e.State == "queued"
 		}
 	case e.Type == "stream_event":
@@ -155,6 +165,7 @@ func (t *turnReader) startStep(id string, counted usage) {
 		t.host.Emit(plugin.Event{Kind: plugin.Retrying})
 	}
 	t.setCompacting(false)
+	t.background.requestSent()
 	t.wholeTexts = nil
 	t.step, t.stepUsage, t.streamed = cmp.Or(id, "unnamed"), counted, false
 	t.host.Emit(plugin.Event{Kind: plugin.StepStarted})
@@ -177,15 +188,14 @@ func (t *turnReader) onMessage(e *event) {
 		return
 	}
 	main := e.Type == "assistant" && e.Parent == ""
-	if m.Model == syntheticModel || len(e.Error) > 0 && e.Error.Kind() != 'n' {
+	if m.Model == syntheticModel || isSet(e.Error) {
 		if main {
 			t.signs.code, t.signs.text = errorWords(e.Error), m.Content.text()
 		}
 		return
 	}
-	// A message that was not streamed is a step in itself. Some CLIs give the
-	// whole message another id than its stream had.
-	if whole := main && cmp.Or(m.ID, "unnamed") != t.step && (t.promptID != "" || !t.streamed); whole {
+	if main && !t.isCurrentStep(m.ID) {
+		// A message that was not streamed is a step in itself.
 		t.startStep(m.ID, m.Usage)
 		defer t.endStep()
 	}
@@ -204,17 +214,36 @@ func (t *turnReader) onMessage(e *event) {
 			call := &plugin.ToolCall{ID: b.ID, Name: strings.TrimPrefix(b.Name, t.toolPrefix), Args: b.Input}
 			t.host.Emit(plugin.Event{Kind: plugin.ToolCalled, Call: call})
 		case b.Type == "tool_result":
+			if e.Parent == "" {
+				t.background.requestDue()
+			}
 			t.host.Emit(plugin.Event{Kind: plugin.ToolFinished, Result: b.result()})
 		}
 	}
+}
+
+// isCurrentStep reports whether a whole message is a part of the current step.
+func (t *turnReader) isCurrentStep(id string) bool {
+	// Qwen Code gives the whole message another id than its stream had.
+	return cmp.Or(id, "unnamed") == t.step || t.streamed && !t.isClaude
 }
 
 func (t *turnReader) onSystem(e *event) {
 	switch e.Subtype {
 	case "init":
 		t.reply.SessionID, t.signs.ownLogin = e.SessionID, e.KeySource == "none"
+		t.isClaude = e.Version != ""
+		t.background.turnStarted()
+		t.host.Emit(plugin.Event{Kind: plugin.SessionOpened, Text: e.SessionID})
+	case "task_started":
+		t.background.taskStarted(e)
+	case "task_notification":
+		t.background.taskEnded(e.TaskID)
 	case "status":
 		t.setCompacting(e.Status == "compacting")
+		if e.Status == "requesting" {
+			t.background.requestSent()
+		}
 	case "compact_boundary":
 		t.setCompacting(false)
 	case "api_retry":
@@ -227,31 +256,10 @@ func (t *turnReader) setCompacting(now bool) {
 	if now == t.compacting {
 		return
 	}
-	if t.compacting = now; now {
+	t.compacting = now
+	if now {
 		t.host.Emit(plugin.Event{Kind: plugin.CompactionStarted})
 	} else {
 		t.host.Emit(plugin.Event{Kind: plugin.CompactionEnded})
 	}
-}
-
-func (t *turnReader) finish(result *event) (plugin.Reply, error) {
-	if result.IsError || strings.HasPrefix(result.Subtype, "error") || t.signs.code != "" && result.Result == t.signs.text {
-		return t.reply, t.signs.failure(result)
-	}
-	if !t.answered && result.Result != t.signs.text {
-		t.text(result.Result)
-	}
-	t.reply.SessionID = cmp.Or(result.SessionID, t.reply.SessionID)
-	t.reply.Usage = plugin.Usage(result.Usage)
-	// Qwen Code, whose results state no cost, counts the whole session in them.
-	if t.promptID == "" && result.Cost == nil {
-		t.reply.Usage = cmp.Or(t.messagesUsage, t.reply.Usage)
-	}
-	switch result.StopReason {
-	case "max_tokens":
-		t.reply.Stop = plugin.StopLength
-	case "refusal":
-		t.reply.Stop = plugin.StopRefusal
-	}
-	return t.reply, nil
 }

@@ -101,6 +101,7 @@ func TestRecordedFailuresAreNeverText(t *testing.T) {
 func TestOddStreams(t *testing.T) {
 	const (
 		ours      = `{"type":"result","result":"ours","user_message_uuids":["` + recordedPrompt + `"]}`
+		claude    = `{"type":"system","subtype":"init","claude_code_version":"2.1.358"}`
 		start     = `{"type":"stream_event","event":{"type":"message_start","message":{"id":"m1"}}}`
 		delta     = `{"type":"stream_event","event":{"type":"content_block_delta","delta":{"text":"half"}}}`
 		abandoned = `{"type":"stream_event","event":{"type":"message_stop"},"abandoned_blocks":{"from_block_index":`
@@ -112,7 +113,7 @@ func TestOddStreams(t *testing.T) {
 	}{
 		"another prompt's result": {[]string{`{"type":"result","result":"old","user_message_uuids":["x"]}`, ours}, "ours []"},
 		"an unrequested result":   {[]string{`{"type":"result","result":"old","origin":{"kind":"task-notification"}}`, ours}, "ours []"},
-		"an empty result first":   {[]string{`{"type":"result","subtype":"success"}`, ours}, "ours []"},
+		"an empty result first":   {[]string{claude, `{"type":"result","subtype":"success"}`, ours}, "ours []"},
 		"a turn ahead of ours": {
 			[]string{queued, start, delta, `{"type":"result","result":"half"}`, strings.Replace(queued, "queued", "started", 1), ours}, "ours []",
 		},
@@ -121,13 +122,24 @@ func TestOddStreams(t *testing.T) {
 			[]string{`{"type":"assistant","parent_tool_use_id":"t","message":{"id":"s","content":[{"type":"text","text":"sub"}]}}`, ours}, "ours []",
 		},
 		"a broken stream replaced by a whole message": {
-			[]string{start, delta, `{"type":"assistant","message":{"id":"m2","content":"whole"}}`, ours}, "halfwhole [retry]",
+			[]string{claude, start, delta, `{"type":"assistant","message":{"id":"m2","content":"whole"}}`, ours}, "halfwhole [retry]",
 		},
 		"an abandoned stream": {
 			[]string{start, delta, abandoned + `0}}`, `{"type":"assistant","message":{"id":"m2","content":"whole"}}`, ours}, "halfwhole [retry]",
 		},
 		"a stream abandoned after a whole block": {
 			[]string{start, delta, `{"type":"assistant","message":{"id":"m1","content":"half"}}`, abandoned + `1}}`, ours}, "halfhalf [retry]",
+		},
+		"a background subagent that reports while the model is answering": {
+			[]string{
+				claude, `{"type":"system","subtype":"task_started","task_id":"a","task_type":"local_agent","is_backgrounded":true}`,
+				start, delta, `{"type":"system","subtype":"task_notification","task_id":"a"}`, `{"type":"stream_event","event":{"type":"message_stop"}}`, ours,
+				claude, `{"type":"assistant","message":{"id":"m2","content":"whole"}}`, `{"type":"result","result":"whole","origin":{"kind":"task-notification"}}`,
+			},
+			"halfwhole []",
+		},
+		"a background command": {
+			[]string{claude, `{"type":"system","subtype":"task_started","task_id":"a","task_type":"local_bash","is_backgrounded":true}`, ours}, "ours []",
 		},
 		"the API's own delay": {
 			[]string{`{"type":"system","subtype":"api_retry","attempt":1,"retry_delay_ms":30000,"error_status":429}`, ours}, "ours [retry rate_limit 30s]",

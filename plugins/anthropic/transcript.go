@@ -1,104 +1,80 @@
 package anthropic
 
 import (
-	"bufio"
-	"bytes"
 	"errors"
-	"io"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/google/uuid"
 
 	"example.com/pinch/plugin"
 )
 
 const (
-	// maxRowBytes leaves room for a row of twenty images.
-	maxRowBytes = 640 << 20
-	// maxToolChars is what a prelude keeps of a tool's arguments or result.
-	maxToolChars = 1000
-	imageLeftOut = "(image, left out)"
+	imageLeftOut    = "(image, left out)"
+	documentLeftOut = "(document, left out)"
+	// interruptionMark starts the row that Claude writes for a turn that was cut off.
+	interruptionMark = "[Request interrupted"
+	// silenceMark starts the row that Claude writes after a response with no text,
+	// which gets no row itself.
+	silenceMark = "[Your previous response had no visible output"
 )
-
-// A row is a line of a transcript.
-type row struct {
-	Type      string    `json:"type"`
-	Subtype   string    `json:"subtype"`
-	UUID      string    `json:"uuid"`
-	Parent    string    `json:"parentUuid"`
-	Time      time.Time `json:"timestamp"`
-	Sidechain bool      `json:"isSidechain"`
-	Meta      bool      `json:"isMeta"`
-	APIError  bool      `json:"isApiErrorMessage"`
-	Summary   bool      `json:"isCompactSummary"`
-	Message   message   `json:"message"`
-	Compact   struct {
-		Preserved struct {
-			UUIDs []string `json:"uuids"`
-		} `json:"preservedMessages"`
-	} `json:"compactMetadata"`
-}
-
-// eachRow visits the rows that are links of the conversation, until visit
-// returns false or the ref's time is reached. Most bytes are in other rows,
-// which are passed over unparsed.
-func eachRow(ref plugin.SessionRef, visit func(*row) bool) error {
-	file, err := openTranscript(ref)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	return scanRows(file, ref.Before, visit)
-}
-
-func scanRows(r io.Reader, before time.Time, visit func(*row) bool) error {
-	lines := bufio.NewScanner(r)
-	lines.Buffer(make([]byte, 16<<10), maxRowBytes)
-	for lines.Scan() {
-		var r row
-		// A line that Claude was killed in the middle of is no row.
-		if !bytes.Contains(lines.Bytes(), []byte(`"parentUuid"`)) || plugin.DecodeJSON(lines.Bytes(), &r) != nil || r.UUID == "" || r.Sidechain {
-			continue
-		}
-		if !before.IsZero() && !r.Time.Before(before) || !visit(&r) {
-			break
-		}
-	}
-	return lines.Err()
-}
 
 // Check also finds a transcript that was deleted under a running Claude, which
 // then starts a new file in mid-conversation.
 func (sessionFiles) Check(ref plugin.SessionRef) error {
-	whole := false
+	hasStart := false
 	err := eachRow(ref, func(r *row) bool {
-		whole = r.Parent == ""
+		hasStart = r.Parent == ""
 		return false
 	})
-	if err == nil && !whole {
-		err = errors.New("the transcript lacks its start")
+	switch {
+	case err != nil:
+		return err
+	case !hasStart:
+		return errors.New("the transcript lacks its start")
+	case ref.Answered.IsZero():
+		return nil
+	}
+	return checkAnswered(ref)
+}
+
+// checkAnswered looks for the prompt that was sent at ref.Answered, and for the
+// model's last word before any further prompt.
+func checkAnswered(ref plugin.SessionRef) error {
+	prompted, answered := false, false
+	err := eachRowSince(ref, ref.Answered, func(r *row) bool {
+		content := r.Message.Content
+		switch {
+		case !prompted:
+			prompted = r.isOwnPrompt()
+		case r.isOwnPrompt() || r.isUsersOwn():
+			return false
+		case r.isMessage():
+			answered = r.Type == "assistant" && content.has("text") && !content.has("tool_use") && r.Message.StopReason != "tool_use"
+		case r.Meta && strings.HasPrefix(content.text(), silenceMark):
+			answered = true
+		}
+		return true
+	})
+	if err == nil && !answered {
+		return errors.New("the transcript lacks its last answer")
 	}
 	return err
 }
 
 func (sessionFiles) Received(ref plugin.SessionRef, since time.Time) (received bool) {
-	_ = eachRow(ref, func(r *row) bool {
-		received = r.Type == "user" && isOwnPrompt(r.UUID) && !r.Time.Before(since)
+	// A transcript that cannot be read will not be resumed.
+	_ = eachRowSince(ref, since, func(r *row) bool {
+		received = r.isOwnPrompt()
 		return !received
 	})
 	return received
 }
 
-func isOwnPrompt(id string) bool {
-	parsed, err := uuid.Parse(id)
-	return err == nil && parsed.Version() == ownPromptVersion
-}
-
 func (sessionFiles) Transcript(ref plugin.SessionRef) (_ *plugin.Transcript, err error) {
 	if ref.ID == "" {
-		if ref.ID, err = newestSession(ref); err != nil {
+		ref.ID, err = newestSession(ref)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -135,7 +111,9 @@ func (c *conversation) add(r *row) bool {
 		c.links = nil
 	case r.Summary:
 		c.summary = r.Message.Content.text()
-	case (r.Type == "user" || r.Type == "assistant") && !r.Meta && !r.APIError && r.Message.Model != syntheticModel:
+	case r.Attachment.Mode == "prompt":
+		l.Message = plugin.Message{Role: plugin.User, Parts: partsOf(r.Attachment.Prompt)}
+	case r.isMessage():
 		l.Message = plugin.Message{Role: plugin.Role(r.Type), Parts: partsOf(r.Message.Content)}
 	}
 	c.links = append(c.links, l)
@@ -151,21 +129,28 @@ func partsOf(content blocks) (parts []plugin.Part) {
 			}
 		case "image":
 			parts = append(parts, b.Source.part())
+		case "document":
+			parts = append(parts, plugin.Part{Text: documentLeftOut})
 		case "tool_use":
-			call := &plugin.ToolCall{ID: b.ID, Name: b.Name}
-			if len(b.Input) <= maxToolChars {
-				call.Args = b.Input
-			}
-			parts = append(parts, plugin.Part{Call: call})
+			parts = append(parts, plugin.Part{Call: &plugin.ToolCall{ID: b.ID, Name: b.Name, Args: b.Input}})
 		case "tool_result":
-			result := b.result()
-			if text := result.Parts[0].Text; len(text) > maxToolChars {
-				result.Parts[0].Text = strings.ToValidUTF8(text[:maxToolChars], "") + " … (truncated)"
-			}
-			parts = append(parts, plugin.Part{Result: result})
+			parts = append(parts, plugin.Part{Result: b.wholeResult()})
 		}
 	}
 	return parts
+}
+
+// wholeResult is [block.result] with the images.
+func (b block) wholeResult() *plugin.ToolResult {
+	result := &plugin.ToolResult{CallID: b.ToolUseID, IsError: b.IsError}
+	for _, inner := range b.Content {
+		if inner.Type == "image" {
+			result.Parts = append(result.Parts, inner.Source.part())
+		} else {
+			result.Parts = append(result.Parts, plugin.Part{Text: inner.text()})
+		}
+	}
+	return result
 }
 
 func (s source) part() plugin.Part {
@@ -178,7 +163,7 @@ func (s source) part() plugin.Part {
 
 // isLocalText recognises what Claude Code writes of its own commands.
 func isLocalText(text string) bool {
-	return text == "" || slices.ContainsFunc([]string{"<command-name>", "<command-message>", "<local-command-", "[Request interrupted"},
+	return text == "" || slices.ContainsFunc([]string{"<command-name>", "<command-message>", "<local-command-", interruptionMark},
 		func(prefix string) bool { return strings.HasPrefix(text, prefix) })
 }
 
@@ -215,7 +200,8 @@ func (c *conversation) transcript(id string) *plugin.Transcript {
 		case len(l.Parts) == 0:
 		case l.isPrompt():
 			t.Messages = append(t.Messages, l.Message)
-			if clear(calls); !isOwnPrompt(l.id) {
+			clear(calls)
+			if !isOwnPromptID(l.id) {
 				t.Foreign++
 			}
 		default:

@@ -94,13 +94,100 @@ func TestTranscriptLeavesOutARewoundBranch(t *testing.T) {
 	}
 }
 
-func TestTranscriptKeepsAPromptsImagesAndNamesATools(t *testing.T) {
+func TestTranscriptKeepsImagesAndWholeTools(t *testing.T) {
 	const image = `{"type":"image","source":{"type":"base64","media_type":"image/png","data":"cGljdHVyZQ=="}}`
-	ref := new(rows).say("u1", "", "user", `[`+image+`,{"type":"text","text":"look"}]`).
-		say("a1", "u1", "assistant", `[{"type":"tool_use","id":"1","name":"A"}]`).
-		say("r1", "a1", "user", `[{"type":"tool_result","tool_use_id":"1","content":[`+image+`]}]`).save(t)
-	if got, want := show(t, ref), " 1 user:[image/png picture]look assistant:(A=(image, left out))"; got != want {
+	long := strings.Repeat("x", 5000)
+	ref := new(rows).say("u1", "", "user", `[`+image+`,{"type":"document"},{"type":"text","text":"look"}]`).
+		say("a1", "u1", "assistant", `[{"type":"tool_use","id":"1","name":"A","input":{"a":"`+long+`"}}]`).
+		say("r1", "a1", "user", `[{"type":"tool_result","tool_use_id":"1","content":[{"type":"text","text":"`+long+`"},`+image+`]}]`).
+		add("q", "r1", `"type":"attachment","attachment":{"type":"queued_command","commandMode":"prompt","prompt":"by the way"}`).save(t)
+	if got, want := show(t, ref), " 2 user:[image/png picture](document, left out)look assistant:(A="+long+") user:by the way"; got != want {
 		t.Errorf("got %s, want %s", got, want)
+	}
+	transcript, _ := sessionFiles{}.Transcript(ref)
+	if tool := transcript.Messages[1].Parts[0]; len(tool.Call.Args) < len(long) || len(tool.Result.Parts) != 2 || tool.Result.Parts[1].Image == nil {
+		t.Errorf("the tool's arguments or image are missing: %+v, %+v", tool.Call, tool.Result)
+	}
+}
+
+func TestCheckFindsALostAnswer(t *testing.T) {
+	const (
+		prompt  = `"type":"user","message":{"content":"ask"}`
+		answer  = `"type":"assistant","message":{"content":"answer"}`
+		preface = `"type":"assistant","message":{"content":"Let me look.","stop_reason":"tool_use"}`
+		call    = `"type":"assistant","message":{"content":[{"type":"tool_use"}]}`
+		result  = `"type":"user","message":{"content":[{"type":"tool_result"}]}`
+		silence = `"type":"user","isMeta":true,"message":{"content":"` + silenceMark + `"}`
+		failure = `"type":"assistant","isApiErrorMessage":true,"message":{"content":"API Error"}`
+	)
+	bulk := `"type":"attachment","attachment":{"text":"` + strings.Repeat("x", 5*firstTailBytes) + `"}`
+	for name, tc := range map[string]struct {
+		turn  []string
+		whole bool
+	}{
+		"the whole turn":       {[]string{prompt, preface, call, result, answer}, true},
+		"a long turn":          {[]string{prompt, bulk, answer, bulk}, true},
+		"a silent ending":      {[]string{prompt, preface, call, result, silence}, true},
+		"a failed turn after":  {[]string{prompt, answer, prompt, failure}, true},
+		"nothing":              {nil, false},
+		"only the prompt":      {[]string{prompt, bulk}, false},
+		"only the first words": {[]string{prompt, preface}, false},
+		"only a tool's result": {[]string{prompt, answer, call, result}, false},
+		"only a later answer":  {[]string{prompt, prompt, answer}, false},
+	} {
+		r := new(rows).add(recordedPrompt, "", prompt).add("x", "x", bulk).add("x", "x", answer)
+		sent := time.Unix(int64(len(r.lines)), 0)
+		for _, fields := range tc.turn {
+			id := "x"
+			if fields == prompt {
+				id = recordedPrompt
+			}
+			r.add(id, "x", fields)
+		}
+		ref := r.save(t)
+		ref.Answered = sent
+		if err := (sessionFiles{}).Check(ref); (err == nil) != tc.whole {
+			t.Errorf("with %s: got %v", name, err)
+		}
+	}
+}
+
+func TestCheckReadsOnlyTheEndsOfALongTranscript(t *testing.T) {
+	r := new(rows).say("u", "", "user", `"one"`)
+	for range 20_000 {
+		r.say("a", "u", "assistant", `"`+strings.Repeat("x", 500)+`"`)
+	}
+	sent := time.Unix(int64(len(r.lines)), 0)
+	ref := r.say(recordedPrompt, "a", "user", `"two"`).say("b", recordedPrompt, "assistant", `"2"`).save(t)
+	ref.Answered = sent
+	allocations := testing.AllocsPerRun(1, func() {
+		if files := (sessionFiles{}); files.Check(ref) != nil || !files.Received(ref, sent) {
+			t.Error("the last turn was not found")
+		}
+	})
+	if allocations > float64(len(r.lines)) {
+		t.Errorf("%v allocations, so every row was parsed", allocations)
+	}
+}
+
+func TestRemovalSparesWhatTheUserHasWorkedIn(t *testing.T) {
+	own := func() *rows { return new(rows).say(recordedPrompt, "", "user", `"ask"`) }
+	for name, tc := range map[string]struct {
+		rows *rows
+		kept bool
+	}{
+		"pinch's own":          {own().say("r", "", "user", `[{"type":"tool_result"}]`).say("i", "", "user", `"[Request interrupted by user]"`), false},
+		"the user's own":       {new(rows).say("u", "", "user", `"ask"`), true},
+		"a command":            {own().say("c", "", "user", `"<command-name>/review</command-name>"`), true},
+		"work, then a summary": {own().say("u", "", "user", `"ask"`).add("b", "", `"type":"system","subtype":"compact_boundary"`), true},
+	} {
+		ref := tc.rows.save(t)
+		missing, malformed := ref, ref
+		missing.ID, malformed.ID = strings.ReplaceAll(sessionID, "1", "2"), ""
+		err := removeSessions(t.Context(), plugin.Program{Env: ref.Env}, []plugin.SessionRef{missing, malformed, ref})
+		if kept := (sessionFiles{}).Check(ref) == nil; err != nil || kept != tc.kept {
+			t.Errorf("%s: kept is %t, with the error %v", name, kept, err)
+		}
 	}
 }
 

@@ -1,0 +1,73 @@
+package anthropic
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"example.com/pinch/plugin"
+)
+
+const hookHint = "if a hook did this, mend or remove it in the CLI's own settings, or change the message"
+
+// isOurs reports whether a result ends a turn that answers our prompt.
+func (t *turnReader) isOurs(result *event) bool {
+	switch {
+	case result.StartupFailure != "" || t.background.used():
+		return true
+	case len(result.Prompts) > 0:
+		return t.runsOnce() || slices.Contains(result.Prompts, t.promptID)
+	case t.foreign || isSet(result.Origin):
+		return false
+	}
+	// A resumed Claude may first close a turn that was cut off.
+	isBlank := !result.IsError && t.step == "" && result.Result == ""
+	return !isBlank || t.runsOnce() && !t.isClaude
+}
+
+// failureIn returns nil only for a result that a model gave. The CLI also calls
+// it a success when a hook ends the turn, or when it answers a command itself.
+//
+// Those are not classified by their words, which are not an API's: a hook that
+// speaks of a quota must not cool the backend down.
+func (t *turnReader) failureIn(result *event) *plugin.Failure {
+	isOwnMessage := t.signs.text != "" && result.Result == t.signs.text
+	switch {
+	case result.IsError || strings.HasPrefix(result.Subtype, "error") || isOwnMessage && t.signs.code != "":
+		return t.signs.failure(result)
+	case isOwnMessage || t.askedNoModel(result):
+		// The prompt is cut off, since a failure's text is logged.
+		words, _, _ := strings.Cut(result.Result, "Original prompt:")
+		return &plugin.Failure{Reason: plugin.Format, Message: "ended the turn without its model: " + cmp.Or(words, "it gave no reason"), Hint: hookHint}
+	case !slices.Contains([]string{"", "completed", "stop_hook_prevented"}, result.Terminal):
+		return &plugin.Failure{Reason: plugin.Format, Message: "ended the turn before its model had answered (" + result.Terminal + ")", Hint: hookHint}
+	}
+	return nil
+}
+
+// askedNoModel trusts a CLI that does not count its turns, as it shows no more than its result.
+func (t *turnReader) askedNoModel(result *event) bool {
+	if result.Turns == nil || t.streamed || t.messagesUsage.Total() > 0 {
+		return false
+	}
+	return *result.Turns == 0 || t.step == "" && plugin.Usage(result.Usage).Total() == 0
+}
+
+func (t *turnReader) takeResult(result *event) {
+	t.background.turnEnded()
+	if !t.answered {
+		t.text(result.Result)
+	}
+	t.reply.SessionID = cmp.Or(result.SessionID, t.reply.SessionID)
+	t.reply.Usage = t.reply.Usage.Plus(plugin.Usage(result.Usage))
+	// Qwen Code counts the whole session in its results.
+	if !t.isClaude {
+		t.reply.Usage = cmp.Or(t.messagesUsage, t.reply.Usage)
+	}
+	switch result.StopReason {
+	case "max_tokens":
+		t.reply.Stop = plugin.StopLength
+	case "refusal":
+		t.reply.Stop = plugin.StopRefusal
+	}
+}
