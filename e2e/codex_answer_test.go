@@ -15,11 +15,10 @@ func TestCodexTurnWithoutAnAnswerFails(t *testing.T) {
 	for name, reply := range map[string]modeltest.Reply{
 		"nothing":           {},
 		"only reasoning":    {Thinking: "hmm"},
-		"an error in a 200": modeltest.Text("half").Then(modeltest.StreamError(400)),
+		"an error in a 200": {Chunks: []string{"half"}, Fault: &modeltest.Fault{Status: 400, Code: "invalid_prompt", InStream: true}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w, server := newCodexWorld(t)
-			extendCodexConfig(w, "", "stream_max_retries = 0")
 			server.Always(reply)
 			if got := w.pinch("agent", "--message", "hello").expect(1); got.stdout != "" {
 				t.Errorf("the answer was %q", got.stdout)

@@ -145,7 +145,7 @@ func rewriteDatabase(ctx context.Context, path string) error {
 		return err
 	}
 	if busy {
-		return errors.New("Codex is reading it")
+		return errors.New("another program is reading it")
 	}
 	return nil
 }
