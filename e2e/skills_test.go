@@ -72,10 +72,19 @@ func TestASkillsOtherFilesCanBeReadUnderDeny(t *testing.T) {
 // Claude runs the commands that a skill's text embeds, its hooks, and the tools
 // that its front matter allows.
 func TestASkillCannotLiftThePolicy(t *testing.T) {
+	testASkillCannotLiftThePolicy(t, func(*world) {})
+}
+
+func TestASkillCannotLiftThePolicyInTheOldestRelease(t *testing.T) {
+	testASkillCannotLiftThePolicy(t, func(w *world) { w.installRelease(claudeCLI, "claude-oldest") })
+}
+
+func testASkillCannotLiftThePolicy(t *testing.T, install func(*world)) {
 	for _, security := range []string{"deny", "allowlist"} {
 		t.Run(security, func(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t)
+			install(w)
 			model := w.permissive(claudeCLI)
 			w.set("tools.exec.security", security)
 			outside := w.write("outside.txt", "text outside")

@@ -35,7 +35,7 @@ func applyPolicy(launch *plugin.Launch, settings map[string]any) {
 			tools = "Skill"
 		}
 		launch.Args = append(cutList(launch.Args, "--tools", "--allowedTools", "--allowed-tools"), "--tools", tools)
-		// This keeps "@path" inert in text that is not the prompt.
+		// In newer releases this is a second guard against "@path" in a skill's text.
 		denied = append(denied, "Read")
 		// With no shell, nothing that Claude leaves there is wanted later.
 		launch.Env["CLAUDE_CODE_TMPDIR"] = launch.TempDir

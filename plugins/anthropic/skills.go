@@ -40,7 +40,8 @@ func writeSkill(launch *plugin.Launch, skill plugin.Skill) error {
 	if err != nil {
 		return err
 	}
-	if launch.Policy.NativeTools() && !launch.Policy.Unrestricted() {
+	// Older releases attach the files even while the Read tool is denied.
+	if !launch.Policy.Unrestricted() {
 		skill.Body = escapeMentions(skill.Body, launch.Dir)
 	}
 	entries, err := os.ReadDir(skill.Dir)
