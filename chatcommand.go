@@ -2,6 +2,7 @@ package pinch
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,55 +10,63 @@ import (
 	"time"
 	"unicode"
 
+	"example.com/pinch/internal/chain"
+	"example.com/pinch/internal/progress"
+	"example.com/pinch/internal/request"
+	"example.com/pinch/internal/route"
+	"example.com/pinch/internal/session"
 	"example.com/pinch/plugin"
 )
 
-// A chatCommand is a message that is for pinch, not for a model.
+// A chatCommand is a message that is for pinch, not for a model. Its name is empty
+// for any other message.
 type chatCommand struct{ name, argument string }
 
-// parseCommand returns the turn's command, or nil. Text that only starts like
-// one is a message: "/new york is big" must not end a session.
-func (r *run) parseCommand() *chatCommand {
-	input := &r.turn.Messages[len(r.turn.Messages)-1]
-	if r.turn.Plain || input.Role != plugin.User || len(input.Parts) != 1 || !input.Parts[0].IsText() {
-		return nil
+// parseCommand returns the request's command. Text that only starts like one is a
+// message: "/new york is big" must not end a session. "/think LEVEL TEXT" is a
+// message too, and sets the request's level.
+func parseCommand(table *route.Table, req *request.Request) chatCommand {
+	input := req.Input()
+	if req.Plain || input.Role != plugin.User || len(input.Parts) != 1 || !input.Parts[0].IsText() {
+		return chatCommand{}
 	}
 	text := strings.TrimSpace(input.Parts[0].Text)
-	if slices.ContainsFunc(r.setup.cfg.Session.ResetTriggers, func(trigger string) bool { return strings.EqualFold(trigger, text) }) {
-		return &chatCommand{name: "new"}
+	if slices.ContainsFunc(table.Config.Session.ResetTriggers, func(trigger string) bool { return strings.EqualFold(trigger, text) }) {
+		return chatCommand{name: "new"}
 	}
 	if !strings.HasPrefix(text, "/") {
-		return nil
+		return chatCommand{}
 	}
 	name, argument := firstWord(text[1:])
 	word, rest := firstWord(argument)
 	name = strings.ToLower(name)
-	var known bool
+	var isCommand bool
 	switch name {
 	case "status", "stop":
-		known = argument == ""
+		isCommand = argument == ""
 	case "reset":
-		known = argument == "" || strings.EqualFold(argument, "soft")
+		isCommand = argument == "" || strings.EqualFold(argument, "soft")
 	case "new":
-		_, err := r.setup.resolve(r.agent, argument)
-		known = argument == "" || rest == "" && err == nil
+		_, err := table.Resolve(req.Agent, argument)
+		isCommand = argument == "" || rest == "" && err == nil
 	case "model":
-		known = rest == ""
+		isCommand = rest == ""
 	case "compact":
-		known = true
+		isCommand = true
 	case "think", "thinking", "t":
-		name, known = "think", rest == ""
-		// A resent message must stay as its client will send it again.
-		if level, isLevel := parseThinking(word); isLevel && rest != "" {
-			if r.turn.Thinking = level; r.turn.SessionKey != "" {
+		name, isCommand = "think", rest == ""
+		if level, isLevel := request.ParseThinking(word); isLevel && rest != "" {
+			req.Thinking = level
+			// A resent message must stay as its client will send it again.
+			if req.SessionKey != "" {
 				input.Parts[0].Text = rest
 			}
 		}
 	}
-	if !known {
-		return nil
+	if !isCommand {
+		return chatCommand{}
 	}
-	return &chatCommand{name, argument}
+	return chatCommand{name, argument}
 }
 
 func firstWord(text string) (word, rest string) {
@@ -67,143 +76,140 @@ func firstWord(text string) (word, rest string) {
 	return text, ""
 }
 
-func (r *run) reply(command, text string) *Result {
-	r.emit(Event{Kind: Text, Text: text, Model: joinRef("pinch", command)})
-	return r.finish(&Result{Text: text, Stop: plugin.StopEnd, Provider: "pinch", Model: command})
+// reply answers a command in pinch's own name.
+func reply(job chain.Job, command, text string) *Result {
+	result := Result{Text: text, Stop: plugin.StopEnd, Provider: "pinch", Model: command}
+	job.Feed.Send(progress.Event{Kind: progress.Text, Text: text, Model: result.Ref()})
+	return finish(job, result)
 }
 
-// stopCommand does not wait for the session's lane, which the turn to stop holds.
-func (r *run) stopCommand() *Result {
-	if r.engine.stop(r.agent.ID, r.turn.Account, r.turn.SessionKey) {
-		return r.reply("stop", "Stopped.")
+func (e *Engine) stopCommand(job chain.Job) *Result {
+	if e.calls.stop(sessionOf(job.Request)) {
+		return reply(job, "stop", "Stopped.")
 	}
-	return r.reply("stop", "No turn of this session is running here.")
+	return reply(job, "stop", "No turn of this session is running here.")
 }
 
-func (r *run) runCommand(command *chatCommand) (*Result, error) {
+func (e *Engine) runCommand(ctx context.Context, services chain.Services, job chain.Job, command chatCommand) (*Result, error) {
+	named, isNamed := job.Conversation.(*session.Named)
 	var text string
 	var err error
-	switch {
-	case command.name == "status" || command.name == "model" && (command.argument == "" || command.argument == "status"):
-		text, err = r.statusCommand()
-	case r.conversation.resent:
-		text = "/" + command.name + " needs a named session. This conversation is kept by your client, so change it there."
-	case command.name == "new" || command.name == "reset":
-		text, err = r.resetCommand(command.argument)
-	case command.name == "model":
-		text, err = r.modelCommand(command.argument)
-	case command.name == "think":
-		text, err = r.thinkCommand(command.argument)
+	switch name, argument := command.name, command.argument; {
+	case name == "status" || name == "model" && (argument == "" || argument == "status"):
+		text, err = e.statusCommand(ctx, services, job)
+	case !isNamed:
+		text = "/" + name + " needs a named session. This conversation is kept by your client, so change it there."
+	case name == "reset" && argument != "":
+		e.endProcesses(named.OwnerID())
+		text, err = "Each CLI will start a new session of its own, from this conversation.", named.ForgetCLISessions()
+	case name == "new" || name == "reset":
+		text, err = e.newCommand(services.Router.Table, job.Request, named, argument)
+	case name == "model":
+		text, err = modelCommand(services.Router.Table, job.Request, named, argument)
+	case name == "think":
+		text, err = thinkCommand(job.Request, named, argument)
 	default:
-		text, err = r.compactCommand(command.argument)
+		text, err = e.compactCommand(ctx, services, job, named, argument)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return r.reply(command.name, text), nil
+	return reply(job, command.name, text), nil
 }
 
-func (r *run) resetCommand(argument string) (string, error) {
-	conv := r.conversation
-	if strings.EqualFold(argument, "soft") {
-		conv.endProcesses()
-		for backend, binding := range conv.session.Bindings {
-			binding.SessionID = ""
-			conv.bind(backend, binding)
-		}
-		return "Each CLI will start a new session of its own, from this conversation.", conv.save()
-	}
-	var model string
-	if argument != "" {
-		chosen, err := r.setup.pick(r.agent, argument)
+func (e *Engine) newCommand(table *route.Table, req *request.Request, named *session.Named, model string) (string, error) {
+	text := "Started a new session. The old transcript is kept."
+	if model != "" {
+		chosen, err := table.Pick(req.Agent, model)
 		if err != nil {
 			return "", err
 		}
 		model = chosen.String()
+	} else if pinned := named.Session().Model; pinned != "" {
+		text += " It uses the agent's models; /model " + pinned + " pins it again."
 	}
-	if conv.replaces == "" {
-		conv.renew(r.turn)
-	}
-	conv.session.Model = model
-	return "Started a new session. The old transcript is kept.", conv.save()
+	e.endProcesses(named.OwnerID())
+	return text, named.Reset(model)
 }
 
-func (r *run) modelCommand(name string) (string, error) {
-	session := r.conversation.session
-	if strings.EqualFold(name, "default") {
-		session.Model = ""
-		return "This session uses the agent's models again.", r.conversation.save()
+func modelCommand(table *route.Table, req *request.Request, named *session.Named, model string) (string, error) {
+	if strings.EqualFold(model, "default") {
+		return "This session uses the agent's models again.", named.PinModel("")
 	}
-	chosen, err := r.setup.pick(r.agent, name)
+	chosen, err := table.Pick(req.Agent, model)
 	if err != nil {
 		return "", err
 	}
-	session.Model = chosen.String()
-	return "This session now uses " + session.Model + " alone; /model default undoes that.", r.conversation.save()
+	return "This session now uses " + chosen.String() + " alone; /model default undoes that.", named.PinModel(chosen.String())
 }
 
-func (r *run) thinkCommand(name string) (string, error) {
-	session := r.conversation.session
-	level, isLevel := parseThinking(name)
+func thinkCommand(req *request.Request, named *session.Named, name string) (string, error) {
+	level, isLevel := request.ParseThinking(name)
 	switch {
 	case isLevel:
-		session.Thinking = level
+	case name == "":
+		level = named.Session().Thinking
 	case strings.EqualFold(name, "default"):
-		session.Thinking = ""
-	case name != "":
-		return "", invalid("%q is not a thinking level; use one of %s, or default", name, thinkingLevels())
+		level = ""
+	default:
+		return "", request.Invalid("%q is not a thinking level; use one of %s, or default", name, request.ThinkingLevels())
 	}
-	return fmt.Sprintf("Thinking level: %s.", cmp.Or(session.Thinking, r.agent.Thinking, "the model's default")), r.conversation.save()
+	return fmt.Sprintf("Thinking level: %s.", cmp.Or(level, req.Agent.Thinking, "the model's default")), named.PinThinking(level)
 }
 
-func (r *run) statusCommand() (string, error) {
-	if err := r.route(); err != nil {
+func (e *Engine) statusCommand(ctx context.Context, services chain.Services, job chain.Job) (string, error) {
+	stored := job.Conversation.Session()
+	if err := e.equip(ctx, services, &job, stored.Model); err != nil {
 		return "", err
 	}
-	session := r.conversation.session
-	lines := []string{fmt.Sprintf("Session: %s (agent %s), %d messages", cmp.Or(session.Key, "kept by the client"), r.agent.ID, r.conversation.record.Last)}
-	for i, c := range r.candidates {
-		role, state := "Fallback", ""
-		if i == 0 {
-			role = "Model"
-		}
-		if access := c.access(); access.failure != nil {
-			state = " (" + explain(c, access.failure).Message + ")"
-		} else if c.cooling(r.start) {
-			state = fmt.Sprintf(" (cooling down for %s: %s)", time.Until(access.cooldown.Until).Round(time.Second), access.cooldown.Reason)
+	lines := []string{fmt.Sprintf("Session: %s (agent %s), %d messages",
+		cmp.Or(stored.Key, "kept by the client"), stored.Agent, job.Conversation.Past().Record.Last)}
+	role := "Model"
+	for _, c := range job.Candidates {
+		state := ""
+		if access := c.Access(); access.Failure != nil {
+			state = " (" + c.Explain(access.Failure).Message + ")"
+		} else if c.Cooling(job.Start) {
+			state = fmt.Sprintf(" (cooling down for %s: %s)", time.Until(access.Cooldown.Until).Round(time.Second), access.Cooldown.Reason)
 		}
 		lines = append(lines, role+": "+c.String()+state)
+		role = "Fallback"
 	}
-	if session.LastModel != "" {
-		lines = append(lines, "Last answer: "+session.LastModel)
+	if stored.LastModel != "" {
+		lines = append(lines, "Last answer: "+stored.LastModel)
 	}
-	policy := r.policyFor(r.candidates[0]).Launch()
+	first, usage := job.Candidates[0], stored.Usage
+	policy := job.Kit.Policy(first.Named.String(), first.String()).Launch()
 	return strings.Join(append(lines,
-		fmt.Sprintf("Thinking: %s", cmp.Or(r.thinking(r.candidates[0]), "default")),
+		fmt.Sprintf("Thinking: %s", cmp.Or(chain.Thinking(job.Request, stored.Thinking, first), "default")),
 		fmt.Sprintf("Tools: security %s, ask %s", policy.Security, policy.Ask),
 		fmt.Sprintf("Tokens: %d in, %d out, %d from cache; about %d of context",
-			session.Usage.Input+session.Usage.CacheWrite, session.Usage.Output, session.Usage.CacheRead, session.ContextTokens),
+			usage.Input+usage.CacheWrite, usage.Output, usage.CacheRead, stored.ContextTokens),
 	), "\n"), nil
 }
 
-func (r *run) compactCommand(instructions string) (string, error) {
-	if err := r.route(); err != nil {
+// compactCommand compacts for whoever answered last.
+func (e *Engine) compactCommand(ctx context.Context, services chain.Services, job chain.Job, named *session.Named, instructions string) (string, error) {
+	stored := named.Session()
+	if err := e.equip(ctx, services, &job, stored.Model); err != nil {
 		return "", err
 	}
-	lastAnswered := slices.IndexFunc(r.candidates, func(c *candidate) bool { return c.String() == r.conversation.session.LastModel })
-	c := r.candidates[max(0, lastAnswered)]
-	if c.ownsCompaction() {
-		asked, err := r.compactNatively(c)
-		if err != nil {
-			return "", fmt.Errorf("%s could not compact its session: %w", c.provider, explain(c, err))
-		} else if asked {
-			return c.provider + " has compacted its session.", nil
+	defer job.Kit.Release(e.keepAlive)
+	answeredLast := slices.IndexFunc(job.Candidates, func(c *route.Candidate) bool { return c.String() == stored.LastModel })
+	c, models := job.Candidates[max(0, answeredLast)], chain.New(services, job)
+
+	if !c.Backend.Can.Compact {
+		err := models.Summarise(ctx, named, c, instructions)
+		if errors.Is(err, session.ErrNothingToCompact) {
+			return "There is nothing to compact.", nil
 		}
-		return c.provider + " compacts its session by itself when it needs to, so nothing was changed.", nil
+		return fmt.Sprintf("Summarised the first %d messages. The transcript still holds them.", named.Session().SummarySeq), err
 	}
-	err := r.compact(c, compaction{instructions: instructions, eager: true})
-	if errors.Is(err, errNothingToCompact) {
-		return "There is nothing to compact.", nil
+	switch asked, err := models.CompactNatively(ctx, c); {
+	case err != nil:
+		return "", fmt.Errorf("%s could not compact its session: %w", c.Provider, c.Explain(err))
+	case asked:
+		return c.Provider + " has compacted its session.", nil
 	}
-	return fmt.Sprintf("Summarised the first %d messages. The transcript still holds them.", r.conversation.session.SummarySeq), err
+	return c.Provider + " compacts its session by itself when it needs to, so nothing was changed.", nil
 }

@@ -210,9 +210,9 @@ func TestMissingProgramNamesTheKey(t *testing.T) {
 func TestARejectedFlagNamesTheVersion(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	w.script("claude-cli", `[ "$1" = --version ] && { echo 1.0.3; exit; }; echo "error: unknown option '--tools'" >&2; exit 1`, nil)
+	w.script("claude-cli", `[ "$1" = --version ] && { echo 9.0.3; exit; }; echo "error: unknown option '--tools'" >&2; exit 1`, nil)
 	attempt := w.ask("one", claude, api).Attempts[0]
-	equal(t, "error", attempt.Error, "version 1.0.3 exited with status 1: error: unknown option '--tools'")
+	equal(t, "error", attempt.Error, "version 9.0.3 exited with status 1: error: unknown option '--tools'")
 	contains(t, attempt.Hint, "update ")
 	equal(t, "the next turn", w.ask("two", claude, api).Attempts[0].Outcome, pinch.Skipped)
 }

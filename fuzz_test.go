@@ -1,7 +1,6 @@
 package pinch
 
 import (
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -24,41 +23,20 @@ func FuzzTurnText(f *testing.F) {
 	}
 	f.Cleanup(func() { _ = engine.Close() })
 	f.Fuzz(func(t *testing.T, text string) {
-		r := &run{setup: engine.setup.Load(), agent: cfg.Agents[0]}
-		if found, err := r.setup.resolve(r.agent, text); err == nil && strings.HasPrefix(found.model, "-") {
-			t.Errorf("the model %q would be read as a flag", found.model)
+		table := engine.table.Load()
+		if ref, err := table.Resolve(cfg.Agents[0], text); err == nil && strings.HasPrefix(ref.Model, "-") {
+			t.Errorf("the model %q would be read as a flag", ref.Model)
 		}
-		if !strings.Contains(text, unfence(text)) {
-			t.Errorf("unfence made up %q", unfence(text))
+		if req, err := (Turn{Message: "hi", SessionKey: text}).request(table); err == nil && (req.SessionKey == "" || strings.Contains(req.SessionKey, "\x00")) {
+			t.Errorf("the key became %q", req.SessionKey)
 		}
-		if usableID(text) && !filepath.IsLocal(text) {
-			t.Errorf("the id %q names a path", text)
-		}
-		if turn, err := checkTurn(Turn{Message: "hi", SessionKey: text}, r.agent); err == nil && (turn.SessionKey == "" || strings.Contains(turn.SessionKey, "\x00")) {
-			t.Errorf("the key became %q", turn.SessionKey)
-		}
-		if r.turn, err = checkTurn(Turn{Message: text}, r.agent); err != nil {
+		req, err := Turn{Message: text}.request(table)
+		if err != nil {
 			return
 		}
-		command := r.parseCommand()
-		if !strings.HasPrefix(strings.TrimSpace(text), "/") && (command != nil || plugin.TextOf(r.turn.Messages[0].Parts) != text) {
+		command := parseCommand(table, req)
+		if !strings.HasPrefix(strings.TrimSpace(text), "/") && (command.name != "" || plugin.TextOf(req.Input().Parts) != text) {
 			t.Errorf("a message was changed, or taken for %+v", command)
-		}
-	})
-}
-
-func FuzzRedact(f *testing.F) {
-	f.Add("bad key ", `a"b/c+d`, 3)
-	f.Fuzz(func(t *testing.T, before, tail string, cut int) {
-		const start = "sk-marked"
-		secret := start + tail
-		if strings.Contains(before+tail, "sk-") {
-			return
-		}
-		for _, text := range []string{before + secret + before, before + secret[:len(start)+int(uint(cut)%uint(len(tail)+1))]} {
-			if got := redact(text, []string{secret, "short"}); strings.Contains(got, start) {
-				t.Errorf("%q became %q", text, got)
-			}
 		}
 	})
 }

@@ -4,9 +4,13 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
-	"example.com/pinch/internal/clirun"
-	"example.com/pinch/internal/mcpclient"
+	"example.com/pinch/internal/chain"
+	"example.com/pinch/internal/panics"
+	"example.com/pinch/internal/progress"
+	"example.com/pinch/internal/route"
+	"example.com/pinch/plugin"
 )
 
 // A Plan is what a turn would do.
@@ -33,125 +37,75 @@ type PlanStep struct {
 
 // Plan works out a turn without starting a CLI or an MCP server, calling a
 // model, or changing the session.
-func (e *Engine) Plan(ctx context.Context, turn Turn) (*Plan, error) {
-	r, end, err := e.begin(ctx, turn)
+func (e *Engine) Plan(ctx context.Context, turn Turn) (_ *Plan, err error) {
+	defer exportError(&err)
+	defer panics.Recover(&err)
+	table := e.table.Load()
+	req, err := turn.request(table)
 	if err != nil {
 		return nil, err
 	}
-	defer end()
-	r.dry = true
-	plan := &Plan{Agent: r.agent.ID, SessionKey: r.turn.SessionKey, Workspace: r.agent.Workspace}
-	if command := r.parseCommand(); command != nil {
-		plan.Command = command.name
-		return plan, nil
-	}
-	if r.conversation = r.newConversation(); !r.conversation.resent {
-		if err := r.loadSession(); err != nil {
-			return nil, err
-		}
-	}
-	if err := r.route(); err != nil {
+	call, services, err := e.begin(ctx, table)
+	if err != nil {
 		return nil, err
 	}
-	for i, c := range r.candidates {
-		step := PlanStep{ModelInfo: describe(c, roleAt(i))}
-		if c.access().failure == nil {
-			if err := r.newAttempt(c, &patience{}, "").preview(&step); err != nil {
-				failure := explain(c, err)
-				step.Problem, step.Hint = failure.Message, failure.Hint
-			}
-		}
+	defer call.end()
+	plan := &Plan{Agent: req.Agent.ID, SessionKey: req.SessionKey, Workspace: req.Agent.Workspace, Command: parseCommand(table, req).name}
+	if plan.Command != "" {
+		return plan, nil
+	}
+
+	job := chain.Job{Request: req, Start: time.Now(), Feed: progress.NewFeed(progress.Listener{})}
+	if job.Conversation, err = services.Sessions.Peek(req); err != nil {
+		return nil, err
+	}
+	if resetBy(job.Conversation) != "" {
+		job.Feed.Notify(resetNotice)
+	}
+	services.Router.Passive = true
+	if err := e.equip(call.ctx, services, &job, job.Conversation.Session().Model); err != nil {
+		return nil, err
+	}
+	models := chain.New(services, job)
+	for i, c := range job.Candidates {
+		step := planStep(call.ctx, models, c, table.Config.Env)
+		step.Role = roleAt(i)
 		plan.Steps = append(plan.Steps, step)
 	}
-	plan.Notices = r.notices
+	plan.Notices = job.Feed.Notices()
 	return plan, nil
 }
 
-func (a *attempt) preview(step *PlanStep) error {
-	r, c := a.run, a.candidate
-	defer func() { step.Context = a.context }()
-	defer a.tellCaveats()
-	if !c.isCLI() {
-		_, err := a.replay()
-		return err
+func planStep(ctx context.Context, models *chain.Chain, c *route.Candidate, ourEnv plugin.Env) PlanStep {
+	step := PlanStep{ModelInfo: describeModel(c)}
+	if c.Access().Failure != nil {
+		return step
 	}
-	var tools toolset
-	if !r.turn.Plain && *c.backend.cli.Config.BundleMCP {
-		tools.fingerprint = mcpclient.Fingerprint(r.setup.cfg.MCP, r.agent.Workspace, r.setup.cfg.Env)
-	}
-	recipe, err := r.recipe(c, tools)
+	preview, err := models.Preview(ctx, c)
 	if err != nil {
-		return err
+		failure := c.Explain(err)
+		step.Problem, step.Hint = failure.Message, failure.Hint
 	}
-	t, err := a.decide(recipe, false, false)
-	if err != nil {
-		return err
+	step.Context = Context(preview.Plan.Context)
+	for _, arg := range preview.Argv {
+		step.Argv = append(step.Argv, c.Redact(arg))
 	}
-	resumeID := ""
-	if t.plan.Resume {
-		resumeID = t.situation.Binding.SessionID
+	if preview.Env != nil {
+		step.SetVariables, step.RemovedVariables = differences(ourEnv, preview.Env)
 	}
-	launch := recipe.launchFor(resumeID, &t.prompt)
-	if *recipe.backend.Config.BundleMCP {
-		giveBridge(&launch, "http://127.0.0.1:0/mcp", "unused")
-	}
-	args, prepared, err := clirun.Preview(r.engine.supervisor, recipe.backend, launch, t.prompt)
-	step.Argv = []string{recipe.program}
-	for _, arg := range args {
-		step.Argv = append(step.Argv, c.redact(arg))
-	}
-	ours := r.setup.cfg.Env
-	for _, name := range slices.Sorted(maps.Keys(prepared.Env)) {
-		if value, inherited := ours[name]; !inherited || value != prepared.Env[name] {
-			step.SetVariables = append(step.SetVariables, name)
+	return step
+}
+
+func differences(ours, theirs plugin.Env) (set, removed []string) {
+	for _, name := range slices.Sorted(maps.Keys(theirs)) {
+		if value, inherited := ours[name]; !inherited || value != theirs[name] {
+			set = append(set, name)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(ours)) {
-		if _, kept := prepared.Env[name]; !kept {
-			step.RemovedVariables = append(step.RemovedVariables, name)
+		if _, kept := theirs[name]; !kept {
+			removed = append(removed, name)
 		}
 	}
-	return err
-}
-
-// Warm starts spares, in the background, for the first CLI of the default
-// agent's chain: one for its own turns, and one for plain calls.
-func (e *Engine) Warm() {
-	e.WarmFor(Turn{})
-	e.WarmFor(Turn{Plain: true})
-}
-
-// WarmFor starts a spare, in the background, for the first CLI that a turn like
-// this one would use. The turn needs no message.
-func (e *Engine) WarmFor(turn Turn) {
-	if !e.options.KeepAlive {
-		return
-	}
-	turn.Message, turn.Messages = "unsent", nil
-	r, end, err := e.begin(context.Background(), turn)
-	if err != nil {
-		return
-	}
-	r.conversation = r.newConversation()
-	untrack := e.track(r)
-	go func() {
-		defer end()
-		defer untrack()
-		r.warm()
-	}()
-}
-
-func (r *run) warm() {
-	if r.route() != nil {
-		return
-	}
-	for _, c := range r.candidates {
-		if c.isCLI() && c.access().failure == nil {
-			if recipe, err := r.recipe(c, r.toolset(c)); err == nil {
-				r.engine.prepareSpare(recipe)
-			}
-			break
-		}
-	}
-	r.dropMCP()
+	return set, removed
 }

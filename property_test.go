@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"example.com/pinch"
+	"example.com/pinch/internal/seeds"
 	"example.com/pinch/modeltest"
 )
 
@@ -24,16 +25,13 @@ type told struct {
 // answered request against everything that has ever been acknowledged.
 func TestNoTurnIsLostDoubledOrLeaked(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(8) {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			t.Parallel()
-			d := &driver{world: newWorld(t), random: rand.New(rand.NewPCG(seed, 1)), answeredUnder: map[string]int{}}
-			d.options.KeepAlive = seed%2 == 0
-			for d.step = 0; d.step < 70 && !t.Failed(); d.step++ {
-				d.act()
-			}
-		})
-	}
+	seeds.Run(t, 8, func(t *testing.T, random *rand.Rand, seed uint64) {
+		d := &driver{world: newWorld(t), random: random, answeredUnder: map[string]int{}}
+		d.options.KeepAlive = seed%2 == 0
+		for d.step = 0; d.step < 70 && !t.Failed(); d.step++ {
+			d.act()
+		}
+	})
 }
 
 type driver struct {

@@ -2,10 +2,12 @@ package pinch
 
 import (
 	"errors"
-	"fmt"
-	"strings"
 	"time"
 
+	"example.com/pinch/internal/chain"
+	"example.com/pinch/internal/progress"
+	"example.com/pinch/internal/request"
+	"example.com/pinch/internal/route"
 	"example.com/pinch/plugin"
 )
 
@@ -43,17 +45,17 @@ type Result struct {
 }
 
 // Ref returns the model ref of whoever answered.
-func (r *Result) Ref() string { return joinRef(r.Provider, r.Model) }
+func (r *Result) Ref() string { return route.Ref{Provider: r.Provider, Model: r.Model}.String() }
 
 // An Outcome is how an attempt ended.
 type Outcome string
 
 // The outcomes.
 const (
-	Answered Outcome = "success"
-	Failed   Outcome = "failed"
-	// Skipped is a candidate that was cooling down, or that cannot take the request.
-	Skipped Outcome = "skipped"
+	Answered Outcome = progress.Answered
+	Failed   Outcome = progress.Failed
+	// Skipped is a candidate that was cooling down, whose queue was full, or that cannot take the request.
+	Skipped Outcome = progress.Skipped
 )
 
 // An Attempt is one try of one candidate.
@@ -75,7 +77,7 @@ type Attempt struct {
 }
 
 // Ref returns the candidate's model ref.
-func (a Attempt) Ref() string { return joinRef(a.Provider, a.Model) }
+func (a Attempt) Ref() string { return route.Ref{Provider: a.Provider, Model: a.Model}.String() }
 
 // Context says how the earlier conversation reached a backend.
 type Context struct {
@@ -101,27 +103,13 @@ type ChainError struct {
 
 // Error lists each attempt, with what to do about it on an indented line.
 func (e *ChainError) Error() string {
-	var lines []string
-	listed, tries := 0, 0
+	attempts := make([]progress.Attempt, len(e.Attempts))
 	for i, a := range e.Attempts {
-		tries++
-		if next := e.Attempts[i+1:]; len(next) > 0 && next[0].Ref() == a.Ref() && next[0].Profile == a.Profile && next[0].Reason == a.Reason {
-			continue
+		attempts[i] = progress.Attempt{
+			Provider: a.Provider, Model: a.Model, Profile: a.Profile, Outcome: string(a.Outcome), Reason: a.Reason, Error: a.Error, Hint: a.Hint,
 		}
-		outcome := string(a.Outcome)
-		if tries > 1 {
-			outcome += fmt.Sprintf(" %d times", tries)
-		}
-		lines = append(lines, fmt.Sprintf("%s %s (%s): %s", a.Ref(), outcome, a.Reason, a.Error))
-		if a.Hint != "" {
-			lines = append(lines, "  hint: "+a.Hint)
-		}
-		listed, tries = listed+1, 0
 	}
-	if listed > 1 {
-		lines = append([]string{"no model answered"}, lines...)
-	}
-	return strings.Join(lines, "\n")
+	return progress.Describe(attempts)
 }
 
 // A RequestError is a turn that pinch itself finds invalid. No backend was tried.
@@ -136,33 +124,50 @@ type RequestError struct {
 
 func (e *RequestError) Error() string { return e.Problem }
 
-func invalid(format string, args ...any) *RequestError {
-	return &RequestError{Problem: fmt.Sprintf(format, args...)}
-}
-
-func notFound(format string, args ...any) *RequestError {
-	return &RequestError{Problem: fmt.Sprintf(format, args...), NotFound: true}
-}
-
-func tooLarge(format string, args ...any) *RequestError {
-	return &RequestError{Problem: fmt.Sprintf(format, args...), TooLarge: true}
-}
-
 var (
 	// ErrNotStored is wrapped by the error that comes with a [Result] which
 	// could not be stored, so that the answer is not lost with it.
 	ErrNotStored = errors.New("the answer could not be stored, so the next turn will not know of it")
-	// ErrBusy is returned when 256 turns are already waiting for a CLI.
-	ErrBusy = errors.New("256 turns are already waiting for a CLI; try again shortly")
+	// ErrBusy is returned when 256 turns are already waiting for the same session,
+	// or for a CLI while the chain has nothing else to try.
+	ErrBusy = request.ErrBusy
 	// ErrStopped is returned by a turn that /stop or [Engine.Stop] ended.
 	ErrStopped = errors.New("the turn was stopped")
 	// ErrClosed is returned after [Engine.Close].
 	ErrClosed = errors.New("the engine is closed")
 )
 
-func joinRef(provider, model string) string {
-	if model == "" {
-		return provider
+// exportError, when deferred, turns the lower packages' refusal of a request into a [*RequestError].
+func exportError(err *error) {
+	if refusal, refused := errors.AsType[*request.Error](*err); refused {
+		*err = (*RequestError)(refusal)
 	}
-	return provider + "/" + model
+}
+
+func exportAnswer(outcome chain.Result) Result {
+	answer := outcome.Answer
+	result := Result{
+		Text: answer.Text, Reasoning: outcome.Reasoning, ToolCalls: answer.ToolCalls, Stop: outcome.Stop, StopText: outcome.StopText,
+		Provider: outcome.Winner.Provider, Model: outcome.Winner.Model, Usage: answer.Usage,
+		Attempts: exportAttempts(outcome.Attempts), FallbackUsed: outcome.FailedOver, Ignored: outcome.Ignored,
+	}
+	if answer.Binding != nil {
+		result.CLISessionID = answer.Binding.ResumableID()
+	}
+	return result
+}
+
+func exportAttempts(attempts []progress.Attempt) (exported []Attempt) {
+	for _, a := range attempts {
+		exported = append(exported, exportAttempt(a))
+	}
+	return exported
+}
+
+func exportAttempt(a progress.Attempt) Attempt {
+	return Attempt{
+		Provider: a.Provider, Model: a.Model, Profile: a.Profile, Outcome: Outcome(a.Outcome),
+		Reason: a.Reason, Status: a.Status, Error: a.Error, Hint: a.Hint, CoolsUntil: a.CoolsUntil,
+		StartMs: a.StartMs, DurationMs: a.DurationMs, Context: Context(a.Context),
+	}
 }

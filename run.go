@@ -5,261 +5,137 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"sync"
 	"time"
 
-	"example.com/pinch/config"
-	"example.com/pinch/internal/mcpclient"
+	"example.com/pinch/internal/chain"
 	"example.com/pinch/internal/panics"
-	"example.com/pinch/internal/policy"
-	"example.com/pinch/internal/prompt"
-	"example.com/pinch/internal/skills"
-	"example.com/pinch/internal/store"
+	"example.com/pinch/internal/request"
+	"example.com/pinch/internal/session"
 	"example.com/pinch/plugin"
 )
-
-// A run is one turn on its way from request to store.
-type run struct {
-	engine *Engine
-	setup  *setup
-	db     *store.Store
-	turn   Turn
-	agent  config.Agent
-	dry    bool
-	start  time.Time
-	ctx    context.Context
-	cancel context.CancelCauseFunc
-
-	conversation *conversation
-	candidates   []*candidate
-	contract     contract
-	// policy, skills and workspace are nil in a plain call.
-	policy    *policy.Policy
-	skills    *skills.Set
-	workspace *prompt.Workspace
-	mcp       *mcpclient.Lease
-	// mcpSession is the session that the lease belongs to.
-	mcpSession string
-
-	attempts []Attempt
-	// toolRuns are the tools that failed attempts ran.
-	toolRuns []plugin.Part
-	// transcripts holds what failed CLIs know of the conversation, by backend.
-	transcripts map[string]*prelude
-	// dying holds the keys of failed attempts' processes.
-	dying []string
-	// compacted says that this turn has had its one compaction.
-	compacted bool
-
-	// emitting orders events, which come from several goroutines, and guards what follows.
-	emitting sync.Mutex
-	notices  []string
-	// shown says that the caller holds text or reasoning of the current attempt.
-	shown bool
-	over  bool
-}
 
 // Run answers a turn and stores it. The error is a [*RequestError], a
 // [*ChainError], a [*config.Error], one of this package's sentinels, the
 // context's, or the store's. Only with [ErrNotStored] is there a result too.
 func (e *Engine) Run(ctx context.Context, turn Turn) (_ *Result, err error) {
+	defer exportError(&err)
 	defer panics.Recover(&err)
-	r, end, err := e.begin(ctx, turn)
+	start, table := time.Now(), e.table.Load()
+	req, err := turn.request(table)
 	if err != nil {
 		return nil, err
 	}
-	defer end()
-	command := r.parseCommand()
-	if command != nil && command.name == "stop" {
-		return r.stopCommand(), nil
-	}
-	defer e.track(r)()
-	if err := r.openConversation(); err != nil {
-		return nil, r.interrupted(err)
-	}
-	defer r.conversation.close()
-	if command != nil {
-		return r.runCommand(command)
-	}
-	if err := r.route(); err != nil {
+	call, services, err := e.begin(ctx, table)
+	if err != nil {
 		return nil, err
 	}
-	return r.answer()
+	defer call.end()
+	ctx, stopClock := req.WithTimeout(call.ctx)
+	defer stopClock()
+	job := chain.Job{Request: req, Start: start, Feed: turn.feed(call.cancel), Approve: turn.approver(call.cancel)}
+	defer job.Feed.Close()
+
+	command := parseCommand(table, req)
+	if command.name == "stop" {
+		// It must not wait for the session, which the turn to stop holds.
+		return e.stopCommand(job), nil
+	}
+	e.calls.name(call, sessionOf(req))
+	if job.Conversation, err = e.openConversation(ctx, services.Sessions, job); err != nil {
+		return nil, err
+	}
+	defer job.Conversation.Close()
+	if command.name != "" {
+		return e.runCommand(ctx, services, job, command)
+	}
+
+	if err := e.equip(ctx, services, &job, job.Conversation.Session().Model); err != nil {
+		return nil, err
+	}
+	defer job.Kit.Release(e.keepAlive)
+	outcome, err := chain.New(services, job).Run(ctx)
+	return e.commit(job, outcome, err)
 }
 
-// begin checks a turn and starts its clock.
-func (e *Engine) begin(ctx context.Context, turn Turn) (r *run, end func(), err error) {
-	r = &run{engine: e, setup: e.setup.Load(), start: time.Now()}
-	if r.agent, err = r.setup.agent(turn.Agent); err != nil {
-		return nil, nil, err
+// openConversation waits for the session's earlier turns, and loads it.
+func (e *Engine) openConversation(ctx context.Context, sessions session.Sessions, job chain.Job) (session.Conversation, error) {
+	conversation, err := sessions.Open(ctx, job.Request, func() { job.Feed.Notify("waiting for this session's earlier turn") })
+	if timeout, timedOut := errors.AsType[*plugin.Failure](err); timedOut {
+		return nil, fmt.Errorf("the session's earlier turn is still running: %s; send /stop, or %s: %w", timeout.Message, timeout.Hint, context.DeadlineExceeded)
 	}
-	if r.turn, err = checkTurn(turn, r.agent); err != nil {
-		return nil, nil, err
+	if replaced := resetBy(conversation); replaced != "" {
+		job.Feed.Notify(resetNotice)
+		e.endProcesses(replaced)
 	}
-	if r.contract, err = newContract(r.turn); err != nil {
-		return nil, nil, err
-	}
-	var done func()
-	if r.db, done, err = e.use(); err != nil {
-		return nil, nil, err
-	}
-	r.ctx, r.cancel = context.WithCancelCause(ctx)
-	stopClock := func() bool { return false }
-	if r.turn.Timeout > 0 {
-		stopClock = time.AfterFunc(r.turn.Timeout, func() { r.cancel(r.timeoutFailure()) }).Stop
-	}
-	return r, func() {
-		stopClock()
-		r.cancel(nil)
-		r.releaseMCP()
-		r.emitting.Lock()
-		r.over = true
-		r.emitting.Unlock()
-		done()
-	}, nil
+	return conversation, err
 }
 
-func (r *run) timeoutFailure() *plugin.Failure {
-	return &plugin.Failure{
-		Reason:  plugin.Timeout,
-		Message: fmt.Sprintf("no answer within the turn's timeout of %s", r.turn.Timeout),
-		Hint:    "raise --timeout or agents.defaults.timeoutSeconds",
+const resetNotice = "the session was reset by session.reset; its transcript is kept"
+
+// resetBy returns the id of the session that session.reset has ended in favour of this one, or "".
+func resetBy(conversation session.Conversation) string {
+	if named, isNamed := conversation.(*session.Named); isNamed {
+		return named.Replaces()
 	}
+	return ""
 }
 
-// interrupted explains an error that may have come of waiting for another turn.
-func (r *run) interrupted(err error) error {
-	if failure, ok := errors.AsType[*plugin.Failure](err); ok && r.ctx.Err() != nil {
-		return fmt.Errorf("the session's earlier turn is still running: %s; send /stop, or %s: %w", failure.Message, failure.Hint, context.DeadlineExceeded)
-	}
-	return err
-}
-
-// route finds the candidates, and loads what an agent's turn needs.
-func (r *run) route() error {
-	refs, notice, err := r.setup.chain(r.agent, cmp.Or(r.turn.Model, r.conversation.session.Model), r.turn.Fallbacks)
-	if _, refused := errors.AsType[*RequestError](err); refused && r.turn.Model == "" && r.conversation.session.Model != "" {
-		return invalid("%v; this session is pinned to %s, which /model default undoes", err, r.conversation.session.Model)
+// equip gives a job its candidates and, unless it is a plain call, the agent's
+// tools and instructions. Pinned is the model that /model has chosen, if any.
+func (e *Engine) equip(ctx context.Context, services chain.Services, job *chain.Job, pinned string) error {
+	req, router := job.Request, services.Router
+	refs, notice, err := router.Chain(req.Agent, cmp.Or(req.Model, pinned), req.Fallbacks)
+	if err != nil && req.Model == "" && pinned != "" {
+		return request.Invalid("%v; this session is pinned to %s, which /model default undoes", err, pinned)
 	} else if err != nil {
 		return err
 	}
-	if r.candidates, err = r.setup.candidates(r.ctx, r.inquirer(), r.agent, refs, r.turn.AuthProfile); err != nil {
+	if job.Candidates, err = router.Candidates(ctx, req.Agent, refs, req.AuthProfile); err != nil {
 		return err
 	}
-	r.notify(notice)
-	if r.turn.Plain {
+	job.Feed.Notify(notice)
+	if req.Plain {
 		return nil
 	}
-	return r.equip()
-}
-
-// equip loads the agent's policy, skills and workspace files.
-func (r *run) equip() (err error) {
-	if r.policy, err = policy.Load(r.agent, r.setup.cfg.ApprovalFiles); err != nil {
-		return &config.Error{Problem: err.Error()}
+	if job.Kit, err = e.toolbox.Load(router.Config, req.Agent); err != nil {
+		return err
 	}
-	r.skills = skills.Load(r.setup.cfg, r.agent)
-	r.workspace, err = prompt.ReadWorkspace(r.agent)
-	if err := errors.Join(err, r.skills.Err); err != nil {
-		return &config.Error{Problem: err.Error()}
-	}
-	r.notify(r.skills.Problems...)
-	r.notify(r.workspace.Notices...)
+	job.Feed.Notify(job.Kit.Notices...)
 	return nil
 }
 
-// answer runs the chain and commits its outcome.
-func (r *run) answer() (*Result, error) {
-	won, err := r.runChain()
-	// A failed child may have been left to exit while the next candidate ran.
-	r.engine.live.Await(func(key string) bool { return slices.Contains(r.dying, key) })
-	if err != nil {
-		r.commitFailure()
-		return nil, err
-	}
-	result := won.result
-	result.Provider, result.Model = won.candidate.provider, won.candidate.model
-	result.FallbackUsed = won.candidate != r.candidates[0]
-	err = r.commit(won)
-	won.keep(err == nil)
-	r.engine.log.Info("turn answered", "agent", r.agent.ID, "session", r.conversation.session.ID, "model", result.Ref(),
-		"attempts", len(r.attempts), "ms", time.Since(r.start).Milliseconds())
-	if err != nil {
-		err = fmt.Errorf("%w: %w", ErrNotStored, err)
-	}
-	return r.finish(&result), err
-}
-
-func (r *run) finish(result *Result) *Result {
-	result.Agent, result.SessionKey, result.Attempts = r.agent.ID, r.turn.SessionKey, r.attempts
-	if r.conversation != nil {
-		result.SessionID = r.conversation.session.ID
-	}
-	result.DurationMs = time.Since(r.start).Milliseconds()
-	r.emitting.Lock()
-	defer r.emitting.Unlock()
-	result.Notices = r.notices
-	return result
-}
-
-func (r *run) emit(event Event) {
-	r.emitting.Lock()
-	defer r.emitting.Unlock()
-	r.deliver(event)
-}
-
-func (r *run) deliver(event Event) {
-	if r.over || r.turn.OnEvent == nil || r.turn.HideThinking && (event.Kind == Thinking || event.Kind == ThinkingEnd) {
-		return
-	}
-	switch event.Kind {
-	case Text, Thinking, ThinkingEnd:
-		r.shown = true
-	case Reset:
-		r.shown = false
-	}
-	r.turn.OnEvent(event)
-}
-
-// withdraw takes back what the caller was shown, and reports whether it could.
-func (r *run) withdraw() bool {
-	r.emitting.Lock()
-	defer r.emitting.Unlock()
-	if r.shown && !r.turn.NoReset {
-		r.deliver(Event{Kind: Reset})
-	}
-	return !r.shown
-}
-
-// notify tells the user each thing once.
-func (r *run) notify(notices ...string) {
-	const maxNotices = 100
-	r.emitting.Lock()
-	defer r.emitting.Unlock()
-	for _, notice := range notices {
-		if notice != "" && len(r.notices) < maxNotices && !slices.Contains(r.notices, notice) {
-			r.notices = append(r.notices, notice)
-			r.deliver(Event{Kind: Notice, Text: notice})
+// commit stores what the chain came to, and returns it as the turn's result or error.
+func (e *Engine) commit(job chain.Job, outcome chain.Result, chainErr error) (*Result, error) {
+	// A failed CLI may have been left to exit while the next candidate ran.
+	e.clis.AwaitFailed(job.Conversation.OwnerID())
+	storeErr := job.Conversation.Commit(outcome.Turn)
+	if chainErr != nil {
+		if storeErr != nil {
+			e.log.Error("cannot store a failed turn", "error", storeErr)
 		}
-	}
-}
-
-// thinking returns the level for a candidate: the turn's, the session's, the
-// agent's, then the model's.
-func (r *run) thinking(c *candidate) plugin.ThinkingLevel {
-	return cmp.Or(r.turn.Thinking, r.conversation.session.Thinking, r.agent.Thinking, c.entry.Thinking)
-}
-
-// system returns the system prompt for a candidate, after its input transforms.
-func (r *run) system(c *candidate) ([]plugin.Part, error) {
-	parts := r.turn.System
-	if !r.turn.Plain {
-		catalog := ""
-		if !c.isCLI() || !c.backend.cli.LoadsSkills {
-			catalog = r.skills.Catalog()
+		if errors.Is(chainErr, chain.ErrNoAnswer) {
+			return nil, &ChainError{Attempts: exportAttempts(outcome.Attempts)}
 		}
-		parts = append([]plugin.Part{{Text: r.workspace.System(catalog)}}, parts...)
+		return nil, chainErr
 	}
-	return rewriteParts(c.backend.input, parts)
+
+	result := finish(job, exportAnswer(outcome))
+	e.log.Info("turn answered", "agent", result.Agent, "session", result.SessionID, "model", result.Ref(),
+		"attempts", len(result.Attempts), "ms", result.DurationMs)
+	if storeErr != nil {
+		// Its process holds a turn that the transcript lacks.
+		e.clis.Discard(result.SessionID, outcome.Winner.Backend)
+		return result, fmt.Errorf("%w: %w", ErrNotStored, storeErr)
+	}
+	return result, nil
+}
+
+// finish adds what every result says of its turn.
+func finish(job chain.Job, result Result) *Result {
+	result.Agent, result.SessionKey = job.Request.Agent.ID, job.Request.SessionKey
+	if job.Conversation != nil {
+		result.SessionID = job.Conversation.OwnerID()
+	}
+	result.Notices, result.DurationMs = job.Feed.Notices(), time.Since(job.Start).Milliseconds()
+	return &result
 }

@@ -3,10 +3,14 @@ package pinch
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
+	"example.com/pinch/config"
+	"example.com/pinch/internal/chain"
+	"example.com/pinch/internal/request"
+	"example.com/pinch/internal/route"
+	"example.com/pinch/internal/session"
 	"example.com/pinch/internal/store"
 	"example.com/pinch/plugin"
 )
@@ -39,11 +43,11 @@ func describeSession(s *store.Session) SessionInfo {
 		Messages: s.Last, Model: s.LastModel, PinnedModel: s.Model, Thinking: s.Thinking, Usage: s.Usage,
 	}
 	for backend, binding := range s.Bindings {
-		if binding.SessionID != "" && !binding.OpenCall {
+		if id := binding.ResumableID(); id != "" {
 			if info.CLISessions == nil {
 				info.CLISessions = map[string]string{}
 			}
-			info.CLISessions[backend] = binding.SessionID
+			info.CLISessions[backend] = id
 		}
 	}
 	return info
@@ -59,13 +63,12 @@ type SessionFilter struct {
 
 // Sessions lists stored conversations, the latest used first.
 func (e *Engine) Sessions(filter SessionFilter) ([]SessionInfo, error) {
-	db, done, err := e.use()
+	call, services, err := e.begin(context.Background(), e.table.Load())
 	if err != nil {
 		return nil, err
 	}
-	defer done()
-	e.sweep(context.Background(), db)
-	sessions, err := db.List(store.Filter{Agent: filter.Agent, Ended: filter.Ended, Limit: filter.Limit})
+	defer call.end()
+	sessions, err := services.Sessions.List(store.Filter{Agent: filter.Agent, Ended: filter.Ended, Limit: filter.Limit})
 	infos := make([]SessionInfo, len(sessions))
 	for i := range sessions {
 		infos[i] = describeSession(&sessions[i])
@@ -106,41 +109,42 @@ type TurnRecord struct {
 	Attempts   []Attempt    `json:"attempts"`
 }
 
-// findSession takes a key of the agent's, or any session's id.
-func (e *Engine) findSession(db *store.Store, agent, name string) (*store.Session, error) {
-	found, err := e.setup.Load().agent(agent)
+// beginFor is begin for a call about one agent.
+func (e *Engine) beginFor(ctx context.Context, agentID string) (*call, chain.Services, config.Agent, error) {
+	table := e.table.Load()
+	agent, err := table.Agent(agentID)
 	if err != nil {
-		return nil, err
+		return nil, chain.Services{}, agent, err
 	}
-	session, err := db.Named(found.ID, "", shortKey(found.ID, name))
-	if session == nil && err == nil {
-		session, err = db.ByID(name)
-	}
-	if session == nil && err == nil {
-		err = notFound("agent %s has no session %.80q; `pinch sessions list` shows them", found.ID, name)
-	}
-	return session, err
+	call, services, err := e.begin(ctx, table)
+	return call, services, agent, err
 }
 
-// Transcript returns a session, by key or id, with its last so many messages,
-// or all for zero.
-func (e *Engine) Transcript(agent, name string, last int) (*Transcript, error) {
-	db, done, err := e.use()
+// Transcript returns a session with its last so many messages, or all for zero.
+// The name is its id, or its key. A key means the session without an account if
+// there is one, and else that of the one account that has it.
+func (e *Engine) Transcript(agent, name string, last int) (_ *Transcript, err error) {
+	defer exportError(&err)
+	call, services, found, err := e.beginFor(context.Background(), agent)
 	if err != nil {
 		return nil, err
 	}
-	defer done()
-	e.sweep(context.Background(), db)
-	session, err := e.findSession(db, agent, name)
+	defer call.end()
+	stored, err := services.Sessions.Find(found.ID, name)
 	if err != nil {
 		return nil, err
 	}
-	t := &Transcript{SessionInfo: describeSession(session), SummarySeq: session.SummarySeq}
-	if t.Summary, err = db.Summary(session); err != nil {
+	return readTranscript(services.Sessions, stored, last)
+}
+
+func readTranscript(sessions session.Sessions, stored *store.Session, last int) (t *Transcript, err error) {
+	db := sessions.Store
+	t = &Transcript{SessionInfo: describeSession(stored), SummarySeq: stored.SummarySeq}
+	if t.Summary, err = db.Summary(stored); err != nil {
 		return nil, err
 	}
-	after := max(0, session.Last-cmp.Or(last, session.Last))
-	for m, err := range db.Newest(session.ID, after, session.Last) {
+	after := max(0, stored.Last-cmp.Or(last, stored.Last))
+	for m, err := range db.Newest(stored.ID, after, stored.Last) {
 		if err != nil {
 			return nil, err
 		}
@@ -148,7 +152,7 @@ func (e *Engine) Transcript(agent, name string, last int) (*Transcript, error) {
 	}
 	slices.Reverse(t.Entries)
 
-	rows, err := db.Turns(session.ID, last)
+	rows, err := db.Turns(stored.ID, last)
 	for _, row := range rows {
 		turn := TurnRecord{At: row.At, Seq: row.Seq, Model: row.Model, Answered: row.Answered, DurationMs: row.DurationMs, Usage: row.Usage}
 		if err := plugin.DecodeJSON(row.Attempts, &turn.Attempts); err != nil {
@@ -162,52 +166,74 @@ func (e *Engine) Transcript(agent, name string, last int) (*Transcript, error) {
 }
 
 // ResetSession starts a named session anew, like /new. The old transcript is kept.
-func (e *Engine) ResetSession(ctx context.Context, agent, name string) error {
-	return e.withSession(ctx, agent, name, func(db *store.Store, old *store.Session) error {
-		if old.Key == "" || !old.Ended.IsZero() {
-			return invalid("only a current session with a key can be reset")
-		}
-		renewed := newSession(old.Agent, Turn{Account: old.Account, Channel: old.Channel, SessionKey: old.Key})
-		renewed.AfterReset = true
-		return db.Save(store.Change{Replaces: old.ID, Session: renewed})
-	})
+func (e *Engine) ResetSession(ctx context.Context, agent, name string) (err error) {
+	defer exportError(&err)
+	call, services, found, err := e.beginFor(ctx, agent)
+	if err != nil {
+		return err
+	}
+	defer call.end()
+	endedID, err := services.Sessions.Reset(call.ctx, found.ID, name)
+	if err == nil {
+		e.endProcesses(endedID)
+	}
+	return err
 }
 
-// DeleteSession erases a session: its transcript, its idle processes, and the
-// sessions that pinch made for it in the CLIs.
-func (e *Engine) DeleteSession(ctx context.Context, agent, name string) error {
-	return e.withSession(ctx, agent, name, func(db *store.Store, session *store.Session) error {
-		e.supervisor.EndLabelled(session.ID)
-		if err := db.Erase(session.ID); err != nil {
-			return err
-		}
-		e.sweeping.Lock()
-		defer e.sweeping.Unlock()
-		return errors.Join(db.Rewrite(), e.removeCLISessions(ctx, db))
-	})
+// An Import names a session that a CLI ran outside pinch, and what to call it here.
+type Import struct {
+	// Backend defaults to the preferred one that can read its CLI's transcripts.
+	Backend string
+	// ID is the CLI's id for the session. Empty takes the newest one of Dir.
+	ID  string
+	Dir string
+
+	Agent string
+	// SessionKey defaults to "import-" and the start of the CLI's id. It must
+	// not name a session that has messages.
+	SessionKey string
+	Channel    string
 }
 
-// withSession changes a session between its turns, with its processes ended.
-func (e *Engine) withSession(ctx context.Context, agent, name string, change func(*store.Store, *store.Session) error) error {
-	db, done, err := e.use()
+// ImportSession copies a CLI's session into a new one of ours, which any model
+// can then continue. The CLI's own file is only read.
+func (e *Engine) ImportSession(ctx context.Context, from Import) (_ *SessionInfo, err error) {
+	defer exportError(&err)
+	call, services, agent, err := e.beginFor(ctx, from.Agent)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer done()
-	session, err := e.findSession(db, agent, name)
+	defer call.end()
+	transcript, err := readCLISession(services.Router.Table, from)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	leave, err := e.lanes.Enter(ctx, laneOf(session), func() {})
+	caller := request.Caller{SessionKey: cmp.Or(from.SessionKey, "import-"+transcript.ID[:min(8, len(transcript.ID))]), Channel: from.Channel}
+	if err := caller.Check(agent.ID); err != nil {
+		return nil, err
+	}
+	imported, err := services.Sessions.Import(call.ctx, agent.ID, caller, transcript)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer leave()
-	if session, err = e.findSession(db, agent, name); err != nil {
-		return err
+	return new(describeSession(&imported)), nil
+}
+
+func readCLISession(table *route.Table, from Import) (*plugin.Transcript, error) {
+	for _, b := range table.CLIs() {
+		if b.CLI.ReadTranscript == nil || from.Backend != "" && from.Backend != b.ID {
+			continue
+		}
+		transcript, err := b.CLI.ReadTranscript(plugin.SessionRef{ID: from.ID, Dir: from.Dir, StateDir: b.StateDir, Env: table.CLIEnv(b, "")})
+		if err != nil {
+			return nil, request.NotFound("%v", err)
+		}
+		if transcript.Summary == "" && len(transcript.Messages) == 0 {
+			return nil, request.Invalid("session %s holds no conversation", transcript.ID)
+		}
+		return transcript, nil
 	}
-	e.endProcesses(session.ID)
-	return change(db, session)
+	return nil, request.NotFound("backend %q cannot read its CLI's sessions; leave it out to use one that can", from.Backend)
 }
 
 // UsageTotal sums one model's turns on one day.
@@ -227,12 +253,12 @@ type UsageTotal struct {
 
 // Usage returns the ledger since a time, by day and model.
 func (e *Engine) Usage(since time.Time) ([]UsageTotal, error) {
-	db, done, err := e.use()
+	call, services, err := e.begin(context.Background(), e.table.Load())
 	if err != nil {
 		return nil, err
 	}
-	defer done()
-	rows, err := db.Totals(since)
+	defer call.end()
+	rows, err := services.Sessions.Store.Totals(since)
 	totals := make([]UsageTotal, len(rows))
 	for i, row := range rows {
 		totals[i] = UsageTotal(row)

@@ -1,17 +1,22 @@
 package pinch
 
 import (
+	"cmp"
 	"context"
 	"time"
 
+	"example.com/pinch/internal/panics"
+	"example.com/pinch/internal/progress"
+	"example.com/pinch/internal/request"
+	"example.com/pinch/internal/route"
 	"example.com/pinch/plugin"
 )
 
 // Limits on one turn. Input past them is refused with a [*RequestError].
 const (
-	MaxMessageBytes = 32 << 20
-	MaxImages       = 20
-	MaxImageBytes   = 20 << 20
+	MaxMessageBytes = request.MaxMessageBytes // 32 MiB
+	MaxImages       = request.MaxImages       // 20
+	MaxImageBytes   = request.MaxImageBytes   // 20 MiB
 )
 
 // A Turn is one message to answer. Only Message is needed.
@@ -59,7 +64,8 @@ type Turn struct {
 	User string
 
 	// OnEvent receives the turn's events, one at a time and in order, and none
-	// after Run returns. The backend waits while it runs.
+	// after Run returns. The backend waits while it runs. It may call the engine,
+	// but for Close, and for what would wait for this turn's session.
 	OnEvent func(Event)
 	// NoReset says that the caller cannot take text back. Once some has been
 	// delivered, a failure ends the turn instead of advancing the chain.
@@ -87,24 +93,24 @@ type EventKind string
 // The kinds of event.
 const (
 	// AttemptStarted names the Model that is being tried.
-	AttemptStarted EventKind = "attempt"
+	AttemptStarted EventKind = progress.AttemptStarted
 	// SettingsIgnored follows it, before any content, if an API leaves settings out.
-	SettingsIgnored EventKind = "ignored"
+	SettingsIgnored EventKind = progress.SettingsIgnored
 	// AttemptFailed carries the Attempt. Another may follow.
-	AttemptFailed EventKind = "failed"
+	AttemptFailed EventKind = progress.AttemptFailed
 	// Text adds to the answer. The texts since the last Reset, joined, are Result.Text.
-	Text EventKind = "text"
+	Text EventKind = progress.Text
 	// Thinking adds Text to the model's reasoning.
-	Thinking EventKind = "thinking"
+	Thinking EventKind = progress.Thinking
 	// ThinkingEnd closes a reasoning block, which Reasoning holds whole.
-	ThinkingEnd EventKind = "thinking_end"
+	ThinkingEnd EventKind = progress.ThinkingEnd
 	// Reset withdraws all text and reasoning so far.
-	Reset EventKind = "reset"
+	Reset EventKind = progress.Reset
 	// ToolStarted names in Text a tool that the backend or pinch is running.
 	// Calls to the caller's own tools come in the result instead.
-	ToolStarted EventKind = "tool"
+	ToolStarted EventKind = progress.ToolStarted
 	// Notice is a sentence for the user that is not part of the answer.
-	Notice EventKind = "notice"
+	Notice EventKind = progress.Notice
 )
 
 // An Event is a turn's progress.
@@ -117,4 +123,81 @@ type Event struct {
 	Reasoning *plugin.Thinking `json:"reasoning,omitzero"`
 	// Ignored lists, with AttemptStarted or SettingsIgnored, the Params that this candidate cannot honour.
 	Ignored []string `json:"ignored,omitzero"`
+}
+
+// settings returns all of a turn but its messages, checked.
+func (t Turn) settings(table *route.Table) (*request.Request, error) {
+	agent, err := table.Agent(t.Agent)
+	if err != nil {
+		return nil, err
+	}
+	req := &request.Request{
+		Agent: agent, Caller: request.Caller{SessionKey: t.SessionKey, Account: t.Account, Channel: t.Channel, User: t.User},
+		Plain: t.Plain, System: t.System, Tools: t.Tools, Params: t.Params,
+		Model: t.Model, Fallbacks: t.Fallbacks, Thinking: t.Thinking, AuthProfile: t.AuthProfile, Timeout: t.Timeout, NoReset: t.NoReset,
+	}
+	if len(t.Messages) == 0 && !t.Plain {
+		req.SessionKey = cmp.Or(req.SessionKey, "main")
+	}
+	return req, req.CheckSettings()
+}
+
+// request returns a turn as checked values.
+func (t Turn) request(table *route.Table) (*request.Request, error) {
+	req, err := t.settings(table)
+	if err != nil {
+		return nil, err
+	}
+	req.Messages = t.Messages
+	if len(t.Messages) == 0 {
+		message := plugin.TextMessage(plugin.User, t.Message)
+		for _, image := range t.Images {
+			message.Parts = append(message.Parts, plugin.Part{Image: &image})
+		}
+		req.Messages = []plugin.Message{message}
+	} else if t.Message != "" || len(t.Images) > 0 {
+		return nil, request.Invalid("a turn takes Messages, or Message and Images, but not both")
+	}
+	return req, req.CheckMessages()
+}
+
+// feed returns the way to the turn's OnEvent. A panic there ends the turn by abort.
+func (t Turn) feed(abort context.CancelCauseFunc) *progress.Feed {
+	listener := progress.Listener{NoReset: t.NoReset, HideThinking: t.HideThinking}
+	if t.OnEvent != nil {
+		listener.Deliver = func(event progress.Event) {
+			callBack(abort, func() { t.OnEvent(exportEvent(event)) })
+		}
+	}
+	return progress.NewFeed(listener)
+}
+
+// approver returns the way to the turn's Approve, or nil. A panic there ends the turn by abort.
+func (t Turn) approver(abort context.CancelCauseFunc) func(context.Context, progress.Approval) bool {
+	if t.Approve == nil {
+		return nil
+	}
+	return func(ctx context.Context, question progress.Approval) (approved bool) {
+		callBack(abort, func() { approved = t.Approve(ctx, Approval(question)) })
+		return approved
+	}
+}
+
+// callBack runs the caller's code, which may be on a goroutine that the caller does not own.
+func callBack(abort context.CancelCauseFunc, callback func()) {
+	err := panics.Catch(func() error {
+		callback()
+		return nil
+	})
+	if err != nil {
+		abort(err)
+	}
+}
+
+func exportEvent(event progress.Event) Event {
+	exported := Event{Kind: EventKind(event.Kind), Text: event.Text, Model: event.Model, Reasoning: event.Reasoning, Ignored: event.Ignored}
+	if event.Attempt != nil {
+		exported.Attempt = new(exportAttempt(*event.Attempt))
+	}
+	return exported
 }

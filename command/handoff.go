@@ -14,7 +14,7 @@ import (
 func findGateway(cfg *config.Config) (*gatewayapi.Client, error) {
 	client, err := gatewayapi.Find(cfg.StateDir)
 	if err == nil {
-		client.Caller = &gatewayapi.Caller{Version: version(), Surroundings: pinch.SurroundingsOf(cfg)}
+		client.Caller = gatewayapi.NewCaller(version(), cfg)
 	}
 	return client, err
 }

@@ -2,9 +2,6 @@ package command
 
 import (
 	"cmp"
-	"errors"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -117,13 +114,4 @@ func (r *recall) storedLines(id string) (lines []string) {
 // oldHistoryPath is where earlier releases kept the lines of every chat.
 func oldHistoryPath(engine *pinch.Engine) string {
 	return filepath.Join(engine.Config().StateDir, "chat-history")
-}
-
-// removeOldHistory removes the whole file, since it does not say which session
-// a line went to.
-func removeOldHistory(engine *pinch.Engine) error {
-	if err := os.Remove(oldHistoryPath(engine)); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
 }

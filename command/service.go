@@ -195,7 +195,7 @@ func (a *app) warnOfLostVariables(engine *pinch.Engine, spec service.Spec) error
 	var lost []string
 	for _, name := range slices.Sorted(maps.Keys(cfg.Env)) {
 		onlyInShell := cfg.Env[name] != "" && asService.Env[name] == ""
-		if onlyInShell && (slices.Contains(cfg.SecretVariables, name) || turnsDependOn(engine, name)) {
+		if onlyInShell && (slices.Contains(cfg.SecretVariables, name) || engine.DependsOn(name)) {
 			lost = append(lost, name)
 		}
 	}
@@ -207,13 +207,4 @@ func (a *app) warnOfLostVariables(engine *pinch.Engine, spec service.Spec) error
 		a.notice("in the service: " + warning)
 	}
 	return nil
-}
-
-// turnsDependOn reports whether a turn might use another key, login or proxy
-// without a variable. The hand-over to a gateway asks the same question.
-func turnsDependOn(engine *pinch.Engine, variable string) bool {
-	without := *engine.Config()
-	without.Env = maps.Clone(without.Env)
-	delete(without.Env, variable)
-	return engine.Unlike(pinch.SurroundingsOf(&without)) != ""
 }

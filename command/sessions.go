@@ -192,9 +192,6 @@ func (a *app) sessionsDelete() *cobra.Command {
 				return err
 			}
 		}
-		if err := removeOldHistory(engine); err != nil {
-			return err
-		}
 		// By id, since the key may have passed to a new session while we asked.
 		if err := engine.DeleteSession(ctx, agent, session.ID); err != nil {
 			return err

@@ -42,7 +42,7 @@ func overview(t *pinch.Transcript) string {
 	for _, entry := range t.Entries {
 		failuresUpTo(entry.Seq)
 		fmt.Fprintf(&out, "\n%s, %s\n", speaker(entry), localTime(entry.At))
-		text, _ := history.Flatten(entry.Parts, 0)
+		text := history.Flatten(entry.Parts)
 		// The margin keeps a message's lines from passing for headings.
 		out.WriteString(indent("  ", text))
 	}
@@ -91,7 +91,7 @@ func markdown(t *pinch.Transcript) string {
 	for _, entry := range t.Entries {
 		fmt.Fprintf(&out, "\n## %s, %s\n", speaker(entry), localTime(entry.At))
 		for i, part := range entry.Parts {
-			switch text, _ := history.Flatten(entry.Parts[i:i+1], 0); {
+			switch text := history.Flatten(entry.Parts[i : i+1]); {
 			case text == "":
 			case part.Call != nil || part.Result != nil:
 				out.WriteString("\n" + fenced(text))

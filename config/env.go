@@ -10,6 +10,7 @@ import (
 	"github.com/joho/godotenv"
 
 	"example.com/pinch/internal/json5"
+	"example.com/pinch/internal/secret"
 	"example.com/pinch/internal/textfile"
 )
 
@@ -156,7 +157,5 @@ func (l *loader) noteSecretsInEnv(owner origin) {
 
 // namesSecret reports whether a key or a variable is named like a credential.
 func namesSecret(name string) bool {
-	name = strings.ToLower(name)
-	return slices.ContainsFunc([]string{"key", "token", "secret", "passw", "credential", "authorization", "cookie"},
-		func(word string) bool { return strings.Contains(name, word) })
+	return secret.ByName(name) >= secret.Possible
 }

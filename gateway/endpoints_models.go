@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"unicode/utf8"
 
+	"example.com/pinch/internal/history"
 	"example.com/pinch/internal/wire"
 	"example.com/pinch/plugin"
 )
@@ -97,47 +97,13 @@ func (a *modelAPIs) countTokens(w http.ResponseWriter, r *http.Request, exchange
 		writeRefusal(w, r, refusalOf(err))
 		return
 	}
-	const perMessage, perTool = 4, 10
-	tokens := estimateParts(exchange.System)
+	size := history.Size(plugin.Message{Parts: exchange.System})
 	for _, message := range exchange.Messages {
-		tokens += perMessage + estimateParts(message.Parts)
+		size += history.Size(message)
 	}
 	for _, tool := range exchange.Tools {
-		tokens += perTool + estimateText(tool.Name+tool.Description+string(tool.Schema))
+		size += history.Size(plugin.TextMessage(plugin.User, tool.Name+tool.Description+string(tool.Schema)))
 	}
 	w.Header().Set("X-Pinch-Estimated", "true")
-	writeAPIJSON(w, http.StatusOK, map[string]int{"input_tokens": tokens})
-}
-
-func estimateParts(parts []plugin.Part) (tokens int) {
-	// Vendors scale an image down to about this many.
-	const perImage = 1600
-	for _, part := range parts {
-		switch {
-		case part.Image != nil:
-			tokens += perImage
-		case part.Thinking != nil:
-			tokens += estimateText(part.Thinking.Text)
-		case part.Call != nil:
-			tokens += estimateText(part.Call.Name + string(part.Call.Args))
-		case part.Result != nil:
-			tokens += estimateParts(part.Result.Parts)
-		default:
-			tokens += estimateText(part.Text)
-		}
-	}
-	return tokens
-}
-
-// estimateText takes a token for 3.5 ASCII characters, and for any other one.
-func estimateText(text string) int {
-	ascii, other := 0, 0
-	for _, r := range text {
-		if r < utf8.RuneSelf {
-			ascii++
-		} else {
-			other++
-		}
-	}
-	return (ascii*2+6)/7 + other
+	writeAPIJSON(w, http.StatusOK, map[string]int{"input_tokens": history.Tokens(size)})
 }

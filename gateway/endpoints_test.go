@@ -361,7 +361,7 @@ func TestBadRequests(t *testing.T) {
 func TestCountTokensIsAnEstimate(t *testing.T) {
 	r := startAPIs(t, modeltest.Anthropic, modelAPIOptions{})
 	got := r.call("/v1/messages/count_tokens", `{"model":"auto","system":"日本語","messages":[{"role":"user","content":"`+strings.Repeat("x", 350)+`"}]}`)
-	if r.expect(got, http.StatusOK, `{"input_tokens":107}`); got.header.Get("x-pinch-estimated") != "true" || len(r.first.Traffic()) > 0 {
+	if r.expect(got, http.StatusOK, `{"input_tokens":97}`); got.header.Get("x-pinch-estimated") != "true" || len(r.first.Traffic()) > 0 {
 		t.Errorf("got %+v", got)
 	}
 }

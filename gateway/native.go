@@ -70,10 +70,7 @@ func (s *Server) match(w http.ResponseWriter, r *http.Request) {
 // standsInFor reports whether this engine would run a turn as the caller's own
 // would. If it returns false, it has answered.
 func (s *Server) standsInFor(w http.ResponseWriter, r *http.Request, caller *gatewayapi.Caller) bool {
-	why := "the version of pinch differs"
-	if caller.Version == s.options.Version {
-		why = s.engine.Unlike(caller.Surroundings)
-	}
+	why := caller.Difference(s.options.Version, s.engine)
 	if why != "" {
 		writeError(w, r, http.StatusPreconditionFailed, why)
 	}

@@ -300,7 +300,7 @@ func TestOnlyALikeCallerIsServed(t *testing.T) {
 	} {
 		cfg, err := r.load(variable)
 		r.must(err)
-		client.Caller = &gatewayapi.Caller{Surroundings: pinch.SurroundingsOf(cfg)}
+		client.Caller = gatewayapi.NewCaller("", cfg)
 		before := r.model.Count()
 		_, err = client.Run(t.Context(), pinch.Turn{Message: "hi"})
 		name, _, _ := strings.Cut(variable, "=")
@@ -312,7 +312,7 @@ func TestOnlyALikeCallerIsServed(t *testing.T) {
 	own := r.engine.Config()
 	other, err := config.Parse([]byte(`{}`), config.Source{Environ: r.environ})
 	r.must(err)
-	for _, client.Caller = range []*gatewayapi.Caller{{Surroundings: pinch.SurroundingsOf(other)}, {Version: "newer", Surroundings: pinch.SurroundingsOf(own)}} {
+	for _, client.Caller = range []*gatewayapi.Caller{gatewayapi.NewCaller("", other), gatewayapi.NewCaller("newer", own)} {
 		if client.Match(t.Context()) == nil {
 			t.Errorf("%+v was served", client.Caller)
 		}

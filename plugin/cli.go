@@ -39,6 +39,14 @@ type CLIBackend struct {
 	// EnforcesPolicy promises that Prepare and the protocol hold the CLI to
 	// Launch.Policy. Such a backend's turns queue by session, not all in one lane.
 	EnforcesPolicy bool
+	// AppliesThinking promises that Prepare or the protocol applies Launch.Thinking,
+	// in place of MapThinking.
+	AppliesThinking bool
+	// DeliversSystemPrompt promises that Prepare or the protocol hands
+	// Launch.SystemPrompt to the CLI, whose session then holds to it: a change starts
+	// a new one. Without this or a flag for it in the config, a caller's system prompt
+	// goes before the session's first message.
+	DeliversSystemPrompt bool
 	// LoadsSkills promises that Prepare hands Launch.Skills to the CLI. They are
 	// then left out of the system prompt.
 	LoadsSkills bool
@@ -59,6 +67,9 @@ type CLIBackend struct {
 	AccountQuery *AccountQuery
 
 	Sessions SessionFiles
+	// ReadTranscript returns a session's conversation, for a fallback's prelude and
+	// for importing. With an empty ID it reads the newest session of Dir.
+	ReadTranscript func(SessionRef) (*Transcript, error)
 	// RemoveSessions erases all that the CLI keeps of sessions which pinch started,
 	// once their conversation is deleted or has expired. No process of pinch's has
 	// them open. It passes over a session that does not exist, and one that the user
@@ -105,13 +116,6 @@ type SessionFiles interface {
 	Received(ref SessionRef, since time.Time) bool
 }
 
-// A TranscriptReader is a [SessionFiles] that can return the conversation too,
-// for a fallback's prelude and for importing.
-type TranscriptReader interface {
-	// Transcript reads a session; with an empty ID, the newest one of Dir.
-	Transcript(SessionRef) (*Transcript, error)
-}
-
 // A SessionRef locates a CLI's session.
 type SessionRef struct {
 	ID string
@@ -119,7 +123,7 @@ type SessionRef struct {
 	Dir      string
 	StateDir string
 	Env      Env
-	// Before, unless zero, asks a [TranscriptReader] to treat the session as it
+	// Before, unless zero, asks [CLIBackend.ReadTranscript] to treat the session as it
 	// stood at that time.
 	Before time.Time
 	// Answered, unless zero, asks [SessionFiles.Check] to fail if the session lacks

@@ -26,6 +26,9 @@ type CLIConfig struct {
 
 	Env      map[string]string `json:"env,omitzero"`
 	ClearEnv []string          `json:"clearEnv,omitzero"`
+	// Variables names those of the environment by which the CLI chooses its login,
+	// endpoint or model; "*" stands for any text. Nil means that it may read any.
+	Variables []string `json:"variables,omitzero"`
 
 	ModelArg     string            `json:"modelArg,omitzero"`
 	ModelAliases map[string]string `json:"modelAliases,omitzero"`
@@ -137,6 +140,7 @@ func (c CLIConfig) Merge(over CLIConfig) CLIConfig {
 	c.SessionIDFields = replaceList(c.SessionIDFields, over.SessionIDFields)
 	c.TextTransforms.Input = replaceList(c.TextTransforms.Input, over.TextTransforms.Input)
 	c.TextTransforms.Output = replaceList(c.TextTransforms.Output, over.TextTransforms.Output)
+	c.Variables = replaceList(c.Variables, over.Variables)
 	c.ClearEnv = slices.Concat(c.ClearEnv, over.ClearEnv)
 	c.Env = mergeMaps(c.Env, over.Env)
 	c.ModelAliases = mergeMaps(c.ModelAliases, over.ModelAliases)

@@ -3,6 +3,7 @@
 package answer
 
 import (
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -42,7 +43,9 @@ type Builder struct {
 	text      strings.Builder
 	partStart int
 	shown     int
-	parts     []plugin.Part
+	// parts holds those that are closed, of which TakeParts has returned the first taken.
+	parts []plugin.Part
+	taken int
 	// markText and markParts are the sizes to which Drop goes back.
 	markText, markParts int
 }
@@ -144,13 +147,24 @@ func (b *Builder) Again() {
 	b.show(b.certain())
 }
 
-// Parts returns the parts since it was last called.
-func (b *Builder) Parts() []plugin.Part {
-	b.Break()
-	parts := b.parts
-	b.parts = nil
+// TakeParts returns the parts since it was last called.
+func (b *Builder) TakeParts() []plugin.Part {
 	b.Mark()
+	parts := slices.Clone(b.parts[b.taken:])
+	b.taken = len(b.parts)
 	return parts
+}
+
+// KeepFinalJSON reduces a held answer to its last text, without a code fence.
+// What a model says before it uses a tool is not its final answer.
+func (b *Builder) KeepFinalJSON() {
+	b.Break()
+	for _, part := range slices.Backward(b.parts) {
+		if part.IsText() {
+			b.replace(unfence(part.Text))
+			return
+		}
+	}
 }
 
 // Whole returns all the text, whether or not it will be shown.
@@ -159,15 +173,14 @@ func (b *Builder) Whole() (string, error) {
 	return b.text.String(), b.err
 }
 
-// Replace swaps a held answer for another.
-func (b *Builder) Replace(text string) {
+func (b *Builder) replace(text string) {
 	b.text.Reset()
 	b.text.WriteString(text)
 }
 
 func (b *Builder) truncate(size int) {
 	if size < b.text.Len() {
-		b.Replace(b.text.String()[:size])
+		b.replace(b.text.String()[:size])
 	}
 }
 

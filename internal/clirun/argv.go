@@ -123,14 +123,14 @@ func notAFlag(text string) string {
 	return text
 }
 
-// TakesSystemPrompt reports whether a config has a way to pass the system prompt.
-func TakesSystemPrompt(c plugin.CLIConfig) bool {
+// hasSystemPromptKey reports whether a config has a way to pass the system prompt.
+func hasSystemPromptKey(c plugin.CLIConfig) bool {
 	return c.SystemPromptWhen != "never" && c.SystemPromptFileArg+c.SystemPromptFileEnv+c.SystemPromptFileConfigKey+c.SystemPromptArg != ""
 }
 
 func (b *Backend) systemPromptArgs(launch *plugin.Launch) ([]string, error) {
 	c, text := launch.Config, launch.SystemPrompt
-	if text == "" || !TakesSystemPrompt(c) || c.SystemPromptWhen == "first" && launch.Resume {
+	if text == "" || !hasSystemPromptKey(c) || c.SystemPromptWhen == "first" && launch.Resume {
 		return nil, nil
 	}
 	if c.SystemPromptFileArg == "" && c.SystemPromptFileEnv == "" && c.SystemPromptFileConfigKey == "" {

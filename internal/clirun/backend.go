@@ -25,11 +25,6 @@ type Backend struct {
 // NewBackend merges the user's config over the plugin's, normalizes it and
 // fills in the defaults. An error starts with the key that is wrong.
 func NewBackend(spec plugin.CLIBackend, override plugin.CLIConfig, formats *Formats) (*Backend, error) {
-	definedInConfig := spec.Defaults.Command == "" && spec.Prepare == nil
-	if base, ok := formats.bases[override.LiveSession]; ok && definedInConfig {
-		base.ID, base.Provider, base.Preference = spec.ID, "", 0
-		spec = base
-	}
 	c := spec.Defaults.Merge(override)
 	if spec.NormalizeConfig != nil {
 		c = spec.NormalizeConfig(c)
@@ -100,4 +95,9 @@ func (b *Backend) Env(ours plugin.Env, hidden []string) plugin.Env {
 	maps.Copy(env, b.Config.Env)
 	env["PATH"] = ours["PATH"]
 	return env
+}
+
+// TakesSystemPrompt reports whether the CLI has any way to be given a system prompt.
+func (b *Backend) TakesSystemPrompt() bool {
+	return b.DeliversSystemPrompt || hasSystemPromptKey(b.Config)
 }

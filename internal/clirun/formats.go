@@ -39,6 +39,14 @@ func (f *Formats) RegisterProtocolBackend(protocol string, base plugin.CLIBacken
 	addFormat(f, &f.bases, "backend of the live protocol", protocol, base)
 }
 
+// ProtocolBackend returns what a backend that is defined only in config starts from.
+// It is empty unless the live protocol belongs to one program.
+func (f *Formats) ProtocolBackend(protocol string) plugin.CLIBackend {
+	base := f.bases[protocol]
+	base.Provider, base.Preference = "", 0
+	return base
+}
+
 // RegisterMCPMode implements [plugin.Registry].
 func (f *Formats) RegisterMCPMode(name string, overlay func(*plugin.Launch) error) {
 	addFormat(f, &f.mcpModes, "MCP mode", name, overlay)

@@ -46,3 +46,7 @@ func (p Program) TooOld(version string) *plugin.Failure {
 		Hint:    "update " + p.Path + ", or " + cmp.Or(p.Backend.InstallHint, "install a newer release"),
 	}
 }
+
+// TellsVersion reports whether the CLI is known to answer --version. Any other
+// might take the flag for a prompt.
+func (b *Backend) TellsVersion() bool { return b.OldestVersion != "" || b.Login != nil }

@@ -37,12 +37,6 @@ type Turn struct {
 	Caller *Caller `json:"caller,omitzero"`
 }
 
-// A Caller is a process that could run a turn itself.
-type Caller struct {
-	Version      string             `json:"version"`
-	Surroundings pinch.Surroundings `json:"surroundings"`
-}
-
 // A Line is one line of a turn's response, with one field set. The last has
 // Result or Error, or both for an answer that could not be stored.
 type Line struct {

@@ -4,8 +4,6 @@
 // all one function: [Decide]. Nothing here does I/O.
 package history
 
-import "time"
-
 // A Binding is what a session knows of one CLI's own session. Its JSON form is
 // the stored one.
 type Binding struct {
@@ -21,6 +19,11 @@ type Binding struct {
 	Fingerprint Fingerprint `json:"fingerprint,omitzero"`
 	// AnsweredMs is when the CLI was sent the last prompt that it answered.
 	AnsweredMs int64 `json:"answered,omitzero"`
+	// Stamp is made anew with each answer. A live process that has another has
+	// been overtaken, or its answer was never stored.
+	Stamp string `json:"stamp,omitzero"`
+	// Foreign counts the prompts from outside pinch that the session was seeded with.
+	Foreign int `json:"foreign,omitzero"`
 	// Partial says that some history was cut or withheld from the CLI's session.
 	Partial bool `json:"partial,omitzero"`
 	// Unanswered is the digest of a prompt that the CLI holds after Cursor.
@@ -51,13 +54,30 @@ type Sent struct {
 	Prompt  string `json:"prompt"`
 }
 
-// Settle resolves an unfinished turn, asking the CLI's files whether they kept its prompt.
-func (b Binding) Settle(received func(since time.Time) bool) Binding {
-	if b.Sent != (Sent{}) && received(time.UnixMilli(b.Sent.AtMs)) {
+// ResumableID returns the CLI's id for the session, if a new process could resume it.
+func (b Binding) ResumableID() string {
+	if b.OpenCall {
+		return ""
+	}
+	return b.SessionID
+}
+
+// Settle resolves an unfinished turn, given whether the CLI kept its prompt.
+func (b Binding) Settle(keptPrompt bool) Binding {
+	if b.Sent != (Sent{}) && keptPrompt {
 		b.Cursor, b.Unanswered = b.Sent.Through, b.Sent.Prompt
 	}
 	b.Sent = Sent{}
 	return b
+}
+
+// FloorUnder returns the last message that the backend may not read under the
+// identity that it has now, in a conversation whose newest message is last.
+func (b Binding) FloorUnder(now Fingerprint, last int) int {
+	if b.Fingerprint.IdentityChange(now) != "" {
+		return last
+	}
+	return b.Floor
 }
 
 // IdentityChange returns why now is another identity than f, or "". An account

@@ -2,118 +2,297 @@ package history
 
 import (
 	"cmp"
-	"iter"
-	"slices"
+	"math"
 
 	"example.com/pinch/plugin"
 )
 
-// An Entry is a message and its place in the transcript, counted from 1.
-type Entry struct {
-	Seq int
-	plugin.Message
-}
+// AnyImages is the image limit of a backend that has none.
+const AnyImages = math.MaxInt
 
-// A Record is a conversation before the current prompt.
-type Record struct {
-	// Last is the Seq of the newest message.
-	Last int
-	// Summary covers the messages up to SummarySeq.
-	Summary    string
-	SummarySeq int
-	// Newest yields the messages after a Seq, newest first, so that a reader
-	// can stop when it has enough.
-	Newest func(after int) iter.Seq2[Entry, error]
-}
+// A Backend holds the facts about a backend that decide what it is sent.
+type Backend struct {
+	// Stateless says that it keeps nothing between requests, as an API does. It
+	// needs only Room and Images besides.
+	Stateless bool
+	// Window is its context window in tokens, or zero if that is unknown. Room is
+	// how many tokens of conversation it can take.
+	Window, Room int
+	// Images is how many images a prompt may carry before those of the history are left out.
+	Images int
 
-// RecordOf returns the record of messages in memory.
-func RecordOf(summary string, messages []plugin.Message) Record {
-	return Record{Last: len(messages), Summary: summary, Newest: func(after int) iter.Seq2[Entry, error] {
-		return func(yield func(Entry, error) bool) {
-			for i, message := range slices.Backward(messages) {
-				if i < after || !yield(Entry{i + 1, message}, nil) {
-					return
-				}
-			}
-		}
-	}}
-}
-
-// A Situation is everything that decides what a CLI is sent.
-type Situation struct {
-	// Binding has been settled.
-	Binding Binding
-	Now     Fingerprint
-	Record  Record
-	// Lost is why the CLI's session is known to be unusable, if it is.
-	Lost string
 	// RawAllowed is reseedFromRawTranscriptWhenUncompacted.
 	RawAllowed bool
-	// OutlivesSummary says that a new summary is no reason to end the CLI's session.
-	OutlivesSummary bool
+	// CompactsItself says that a summary of ours is no reason to end its session.
+	CompactsItself bool
+
+	// Binding is as stored, and Now is what a session would be started under today.
+	Binding Binding
+	Now     Fingerprint
+	// Lost is why its session is known to be unusable, if it is.
+	Lost string
+	// Inspectable says that its session's files can be read. If so, KeptPrompt says
+	// whether they hold the prompt of the unfinished turn that Binding.Sent records.
+	Inspectable, KeptPrompt bool
 	// CanFinishCall says that the process with the open call is alive, and that
-	// the prompt answers that call.
+	// the input answers that call.
 	CanFinishCall bool
 }
 
-// A Plan is what to send a CLI.
+// A Context says how the earlier conversation reaches a backend. Its JSON form is
+// the stored one, and pinch.Context describes the fields.
+type Context struct {
+	How       string `json:"how,omitzero"`
+	Reason    string `json:"reason,omitzero"`
+	Summary   bool   `json:"summary,omitzero"`
+	Truncated bool   `json:"truncated,omitzero"`
+	Withheld  bool   `json:"withheld,omitzero"`
+}
+
+// A Plan is what a backend is sent, and what is then known of its session.
 type Plan struct {
-	Resume bool
-	// Reason is why a session that existed is not resumed.
-	Reason string
-	// After is the Seq after which messages are sent.
-	After int
-	// Known is the digest of a prompt that the CLI already holds at that point.
-	Known string
-	// Summary says that the summary may stand in for the messages that it covers.
-	Summary bool
-	// Withheld says that messages which the CLI lacks are not sent. NeedsOptIn
-	// says that RawAllowed would change that.
-	Withheld   bool
+	Context Context
+	// ResumeID is the session to continue. It is empty for a new one.
+	ResumeID string
+	// Excerpt goes before the input.
+	Excerpt Excerpt
+	// Verbatim says that the excerpt is a client's own, to be passed on as it is.
+	Verbatim bool
+	// InputHeld says that the session already ends with the input, unanswered.
+	InputHeld bool
+
+	// NeedsOptIn says that history is withheld only for want of RawAllowed.
 	NeedsOptIn bool
+	// ImagesLeftOut says that some of the excerpt's images became text.
+	ImagesLeftOut bool
 
-	floor int
+	// WhileSending, unless nil, is the binding to store before the prompt goes out,
+	// so that a later turn knows of the prompt whatever becomes of this one. Its
+	// Sent lacks the time.
+	WhileSending *Binding
+	// Answered is the binding to store with the answer. It lacks what only the
+	// answer tells: the session's id, and the new cursor.
+	Answered Binding
 }
 
-// Decide returns what to send, and why.
-func Decide(s Situation) Plan {
-	b, record := s.Binding, s.Record
-	plan := Plan{floor: b.Floor}
+// Resumes reports whether the backend's own session is continued.
+func (p Plan) Resumes() bool { return p.ResumeID != "" }
+
+// Decide returns what a backend is sent, and why. Every prompt and request comes
+// from its plan, and nothing else chooses among a conversation's messages.
+func Decide(c Conversation, b Backend) (plan Plan, err error) {
+	if b.Stateless {
+		plan, err = replay(c, b)
+	} else {
+		plan, err = resumeOrSeed(c, b)
+	}
+	if err != nil {
+		return Plan{}, err
+	}
+	plan.ImagesLeftOut = plan.Excerpt.limitImages(b, c)
+	plan.Context.Summary = plan.Excerpt.Summary != ""
+	plan.Context.Truncated = plan.Excerpt.Truncated || plan.ImagesLeftOut
+	plan.Answered.Partial = plan.Answered.Partial || plan.Context.Truncated || plan.Context.Withheld
+	return plan, nil
+}
+
+// replay plans for a backend that is sent the whole conversation every time.
+func replay(c Conversation, b Backend) (Plan, error) {
+	record, how := c.Record, "replayed"
+	budget := Budget{Limit: max(0, b.Room*bytesPerToken-Size(c.Input))}
+	wanted := span{after: record.SummarySeq, summary: summaryFirst}
+	switch prelude := c.prelude(0, budget); {
+	case prelude != nil:
+		record, how, wanted = prelude.record, "prelude", span{summary: summaryFirst}
+	case record.Last == 0 && record.Summary == "":
+		how = "new"
+	case c.Resent:
+		// The client owns this history, and must learn if it is too long.
+		budget.Limit = math.MaxInt
+	case c.Outgrows(b.Room):
+		wanted = span{summary: summaryIfNeeded}
+	}
+	excerpt, err := wanted.take(record, budget)
+	return Plan{Context: Context{How: how}, Excerpt: excerpt, Verbatim: c.Resent}, err
+}
+
+// resumeOrSeed plans for a backend that keeps a session of its own.
+func resumeOrSeed(c Conversation, b Backend) (Plan, error) {
+	if c.Resent {
+		// The client sends this history itself, so there is nothing to withhold.
+		b.RawAllowed = true
+		if b.Binding.Fingerprint.IdentityChange(b.Now) != "" {
+			b.Binding = Binding{}
+		}
+	}
+	mayHoldPrompt := b.Binding.Sent != Sent{} && !b.Inspectable
+	b.Binding = b.Binding.Settle(b.KeptPrompt)
+
+	if reason, ended := whyEnded(c, b); ended {
+		return seed(c, b, reason)
+	}
+	if mayHoldPrompt {
+		// A prompt that it sees twice is a smaller harm than history that it loses.
+		fresh, err := seed(c, b, "unfinished-turn")
+		if err != nil || !fresh.Excerpt.Truncated && !fresh.Context.Withheld {
+			return fresh, err
+		}
+	}
+	plan, err := resume(c, b)
+	if reason := whyDiverged(c, b.Binding, plan); err == nil && reason != "" {
+		return seed(c, b, reason)
+	}
+	return plan, err
+}
+
+// whyEnded reports whether the backend's session cannot be resumed. The reason is
+// empty if there was none.
+func whyEnded(c Conversation, b Backend) (reason string, ended bool) {
+	binding := b.Binding
+	identityChange, settingChange := binding.Fingerprint.IdentityChange(b.Now), binding.Fingerprint.settingChange(b.Now)
+	outlivesSummary := b.CompactsItself || c.Outgrows(b.Room)
+	prelude := c.prelude(binding.Floor, b.budget(c))
 	switch {
-	case b.Fingerprint.IdentityChange(s.Now) != "":
-		plan.Reason, plan.floor = b.Fingerprint.IdentityChange(s.Now), record.Last
-	case b.SessionID == "":
-	case b.Fingerprint.settingChange(s.Now) != "":
-		plan.Reason = b.Fingerprint.settingChange(s.Now)
-	case s.Lost != "":
-		plan.Reason = s.Lost
-	case b.OpenCall && (!s.CanFinishCall || b.Cursor != record.Last):
-		plan.Reason = "orphaned-tool-use"
-	case !s.OutlivesSummary && b.SummarySeq != record.SummarySeq:
-		plan.Reason = "compacted"
-	default:
-		plan.Resume, plan.After, plan.Known = true, b.Cursor, b.Unanswered
+	case identityChange != "":
+		return identityChange, true
+	case binding.SessionID == "":
+		return "", true
+	case settingChange != "":
+		return settingChange, true
+	case b.Lost != "":
+		return b.Lost, true
+	case binding.OpenCall && (!b.CanFinishCall || binding.Cursor != c.Record.Last):
+		return "orphaned-tool-use", true
+	case binding.SummarySeq != c.Record.SummarySeq && !outlivesSummary:
+		return "compacted", true
+	case prelude != nil && prelude.foreign > binding.Foreign && b.RawAllowed:
+		return "outside-turns", true
 	}
-
-	held := plan.After
-	plan.Summary = record.Summary != "" && (!plan.Resume || held < record.SummarySeq)
-	if !plan.Resume && plan.Summary {
-		held = record.SummarySeq
-	}
-	plan.After = max(held, plan.floor)
-	if !s.RawAllowed && record.Summary == "" && plan.After < record.Last {
-		plan.After, plan.NeedsOptIn = record.Last, true
-	}
-	plan.Withheld = plan.After > held
-	return plan
+	return "", false
 }
 
-// Bound returns the binding after a turn that was sent by this plan has been
-// answered, and the transcript has grown to last.
-func (p Plan) Bound(s Situation, sessionID string, last int) Binding {
-	now := s.Now
-	if p.floor == s.Binding.Floor {
-		now.Account = cmp.Or(now.Account, s.Binding.Fingerprint.Account)
+// whyDiverged returns why a resent history no longer continues a session that
+// holds an unanswered prompt, or "".
+func whyDiverged(c Conversation, binding Binding, plan Plan) string {
+	switch {
+	case !c.Resent || binding.Unanswered == "" || plan.InputHeld:
+		return ""
+	case !plan.Excerpt.skippedKnown:
+		return "history-edited"
+	case c.Stored <= binding.Cursor:
+		// The client has an answer to it that was never stored, and may be this CLI's own.
+		return "unstored-turn"
 	}
-	return Binding{SessionID: sessionID, Cursor: last, Floor: p.floor, SummarySeq: s.Record.SummarySeq, Fingerprint: now}
+	return ""
+}
+
+// resume plans to send a session the messages that it has missed.
+func resume(c Conversation, b Backend) (plan Plan, err error) {
+	binding := b.Binding
+	plan = Plan{ResumeID: binding.SessionID, WhileSending: whileSending(c, b), Answered: b.newBinding(c, binding.Floor)}
+	plan.Answered.Partial, plan.Answered.Foreign = binding.Partial, binding.Foreign
+
+	wanted := span{after: plan.withhold(c, b, binding.Cursor), known: binding.Unanswered}
+	if binding.Cursor < c.Record.SummarySeq {
+		wanted.summary = summaryIfNeeded
+	}
+	plan.InputHeld = wanted.known != "" && wanted.after == c.Record.Last && wanted.known == Digest(c.Input)
+	plan.Excerpt, err = wanted.take(c.Record, b.budget(c))
+	plan.Context.How = "caught-up"
+	if plan.Excerpt.Empty() {
+		plan.Context.How = "resumed"
+	}
+	return plan, err
+}
+
+// seed plans a new session.
+func seed(c Conversation, b Backend, reason string) (plan Plan, err error) {
+	floor := b.Binding.FloorUnder(b.Now, c.Record.Last)
+	plan = Plan{Context: Context{Reason: reason}, Answered: b.newBinding(c, floor)}
+	if prelude := c.prelude(floor, b.budget(c)); prelude != nil && b.RawAllowed {
+		plan.Context.How, plan.Answered.Foreign = "prelude", prelude.foreign
+		plan.Excerpt, err = span{summary: summaryFirst}.take(prelude.record, b.budget(c))
+		return plan, err
+	}
+	wanted := span{after: plan.withhold(c, b, c.Record.SummarySeq), summary: summaryFirst}
+	plan.Excerpt, err = wanted.take(c.Record, b.budget(c))
+	switch {
+	case !plan.Excerpt.Empty():
+		plan.Context.How = "reseeded"
+	case plan.Context.Withheld:
+		plan.Context.How = "withheld"
+	default:
+		plan.Context.How = "new"
+	}
+	return plan, err
+}
+
+// withhold returns the Seq after which messages may be sent to a backend that
+// needs all those after held, and notes in the plan if that leaves any out.
+func (p *Plan) withhold(c Conversation, b Backend, held int) (after int) {
+	after = max(held, p.Answered.Floor)
+	if !b.RawAllowed && c.Record.Summary == "" && after < c.Record.Last {
+		after, p.NeedsOptIn = c.Record.Last, true
+	}
+	p.Context.Withheld = after > held
+	return after
+}
+
+// whileSending returns what to store before a resumed session is sent the input.
+func whileSending(c Conversation, b Backend) *Binding {
+	binding := b.Binding
+	switch {
+	case binding.OpenCall:
+		// Only its process can continue it, and a failure ends that.
+		return nil
+	case c.Resent && (!b.Inspectable || c.Stored < c.Record.Last):
+		// If this turn fails, nothing will show whether the next history to match
+		// the session holds what the CLI was sent, so it must not be resumed.
+		binding.SessionID = ""
+	default:
+		binding.Sent = Sent{Through: c.Record.Last, Prompt: Digest(c.Input)}
+	}
+	return &binding
+}
+
+func (b Backend) newBinding(c Conversation, floor int) Binding {
+	now := b.Now
+	if floor == b.Binding.Floor {
+		// An account that cannot be read just now is still the same one.
+		now.Account = cmp.Or(now.Account, b.Binding.Fingerprint.Account)
+	}
+	return Binding{Floor: floor, SummarySeq: c.Record.SummarySeq, Fingerprint: now}
+}
+
+// budget returns how much history goes into one prompt of a session.
+func (b Backend) budget(c Conversation) Budget {
+	const least, most = 12_288, 1 << 20
+	if c.Resent {
+		return Budget{Limit: cmp.Or(b.Window, DefaultWindow) * bytesPerToken}
+	}
+	if third := b.Window * bytesPerToken / 3; third > least {
+		return Budget{Limit: min(third, most)}
+	}
+	return Budget{Limit: least, InCharacters: true}
+}
+
+// limitImages turns the images that the backend cannot be sent into text, the
+// oldest first, and reports whether there were any.
+func (e *Excerpt) limitImages(b Backend, c Conversation) (leftOut bool) {
+	allowed := max(0, b.Images-len(plugin.ImagesOf(c.Input.Parts)))
+	for i := len(e.Messages) - 1; i >= 0; i-- {
+		message := &e.Messages[i]
+		count := len(plugin.ImagesOf(message.Parts))
+		keep := min(count, allowed)
+		if b.Stateless && message.Role == plugin.Assistant {
+			// No API takes an image from the assistant, as a CLI's tool may have returned.
+			keep = 0
+		}
+		if keep < count {
+			message.Parts, _ = withoutImages(message.Parts, count-keep)
+			leftOut = true
+		}
+		allowed -= keep
+	}
+	return leftOut
 }

@@ -10,25 +10,21 @@ import (
 )
 
 const (
-	omittedNote = "(earlier messages did not fit and are left out)"
-	summaryNote = "Summary of the conversation so far:"
+	omittedNote  = "(earlier messages did not fit and are left out)"
+	imageLeftOut = "(image, left out)"
+	summaryNote  = "Summary of the conversation so far:"
 	// Nudge takes the place of a prompt that a CLI's session already ends with.
 	Nudge = "(Your reply to the last message did not arrive. Answer that message now.)"
 )
 
-// Flatten writes parts as text. The last attach images are returned, and the
-// others are named as left out.
-func Flatten(parts []plugin.Part, attach int) (string, []plugin.Image) {
-	f := flattener{skip: countImages(parts) - attach}
-	return f.text(parts), f.images
-}
+// Flatten writes parts as text, in which images are named as left out.
+func Flatten(parts []plugin.Part) string { return new(flattener).text(parts) }
 
+// A flattener writes parts as text. With attach, it gathers their images.
 type flattener struct {
-	skip   int
+	attach bool
 	images []plugin.Image
 }
-
-func countImages(parts []plugin.Part) int { return len(plugin.ImagesOf(parts)) }
 
 func (f *flattener) text(parts []plugin.Part) string {
 	var lines []string
@@ -45,9 +41,8 @@ func (f *flattener) text(parts []plugin.Part) string {
 			lines = append(lines, "(tool result: error: "+f.text(part.Result.Parts)+")")
 		case part.Result != nil:
 			lines = append(lines, "(tool result: "+f.text(part.Result.Parts)+")")
-		case part.Image != nil && f.skip > 0:
-			f.skip--
-			lines = append(lines, "(image, left out)")
+		case part.Image != nil && !f.attach:
+			lines = append(lines, imageLeftOut)
 		case part.Image != nil:
 			f.images = append(f.images, *part.Image)
 			lines = append(lines, "(image, attached)")
@@ -58,33 +53,27 @@ func (f *flattener) text(parts []plugin.Part) string {
 	return strings.Join(lines, "\n\n")
 }
 
-// Compose writes a CLI's prompt: the excerpt in a block, then the input. Of the
-// excerpt's images, the newest historyImages go with it; the second result says
-// whether any were left out.
-func Compose(excerpt Excerpt, input plugin.Message, historyImages int) (prompt plugin.Prompt, dropped bool) {
-	var ownImages []plugin.Image
-	rest := slices.DeleteFunc(slices.Clone(input.Parts), func(part plugin.Part) bool {
+// Compose writes a CLI's prompt: the excerpt in a block, then the input.
+func Compose(excerpt Excerpt, input plugin.Message) plugin.Prompt {
+	var block strings.Builder
+	f := flattener{attach: true}
+	if !excerpt.Empty() {
+		block.WriteString("<conversation_history>\n")
+		f.write(&block, excerpt)
+		block.WriteString("</conversation_history>\n\n")
+	}
+	// The input's own images need no mark in its text.
+	text := f.text(slices.DeleteFunc(slices.Clone(input.Parts), func(part plugin.Part) bool { return part.Image != nil }))
+	for _, part := range input.Parts {
 		if part.Image != nil {
-			ownImages = append(ownImages, *part.Image)
+			f.images = append(f.images, *part.Image)
 		}
-		return part.Image != nil
-	})
-	text, resultImages := Flatten(rest, countImages(rest))
-	ownImages = append(resultImages, ownImages...)
-	if excerpt.Empty() {
-		return plugin.Prompt{Text: text, Images: ownImages}, false
 	}
-
-	f := flattener{skip: -max(0, historyImages-len(ownImages))}
-	for _, message := range excerpt.Messages {
-		f.skip += countImages(message.Parts)
+	if !excerpt.Empty() {
+		block.WriteString("<next_user_message>\n" + defuseTags(text) + "\n</next_user_message>")
+		text = block.String()
 	}
-	dropped = f.skip > 0
-	var b strings.Builder
-	b.WriteString("<conversation_history>\n")
-	f.write(&b, excerpt)
-	b.WriteString("</conversation_history>\n\n<next_user_message>\n" + defuseTags(text) + "\n</next_user_message>")
-	return plugin.Prompt{Text: b.String(), Images: append(f.images, ownImages...)}, dropped
+	return plugin.Prompt{Text: text, Images: f.images}
 }
 
 func (f *flattener) write(b *strings.Builder, excerpt Excerpt) {

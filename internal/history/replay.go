@@ -6,65 +6,78 @@ import (
 	"example.com/pinch/plugin"
 )
 
-// Replay writes an excerpt and the input as an API's messages. A tool call stays
+// Replay writes a plan's excerpt and the input as an API's messages. A tool call stays
 // structured only if its tool is still offered and its result follows, since
 // APIs refuse any other; the rest become text. Each message depends only on
 // itself and its neighbours, so one turn's request is a prefix of the next.
-func Replay(excerpt Excerpt, input plugin.Message, offered func(tool string) bool) []plugin.Message {
+func Replay(plan Plan, input plugin.Message, offered func(tool string) bool) []plugin.Message {
+	excerpt := plan.Excerpt
+	if plan.Verbatim {
+		return append(slices.Clip(excerpt.Messages), input)
+	}
 	messages := make([]plugin.Message, 0, len(excerpt.Messages)+3)
 	if excerpt.Summary != "" {
 		messages = append(messages, plugin.TextMessage(plugin.User, summaryNote+"\n"+excerpt.Summary))
 	}
-	if excerpt.Truncated || len(messages) == 0 && len(excerpt.Messages) > 0 && excerpt.Messages[0].Role != plugin.User {
+	startsWithAnswer := len(messages) == 0 && len(excerpt.Messages) > 0 && excerpt.Messages[0].Role != plugin.User
+	if excerpt.Truncated || startsWithAnswer {
 		messages = append(messages, plugin.TextMessage(plugin.User, omittedNote))
 	}
 	messages = append(append(messages, excerpt.Messages...), input)
 
-	var paired map[string]bool
-	for i, message := range messages {
-		if message.Role == plugin.Assistant {
-			paired = pairedCalls(message, messages[i+1:], offered)
+	structured := map[Place]bool{}
+	for call, result := range PairCalls(messages) {
+		if offered(messages[call.Message].Parts[call.Part].Call.Name) {
+			structured[call], structured[result] = true, true
 		}
-		messages[i].Parts = structuredOrText(message.Parts, paired)
+	}
+	for i, message := range messages {
+		parts := make([]plugin.Part, 0, len(message.Parts))
+		for j, part := range message.Parts {
+			if part.Call == nil && part.Result == nil || structured[Place{i, j}] {
+				parts = append(parts, part)
+			} else {
+				parts = append(parts, ToolAsText(part)...)
+			}
+		}
+		messages[i].Parts = parts
 	}
 	return slices.DeleteFunc(messages, func(m plugin.Message) bool { return len(m.Parts) == 0 })
 }
 
-func pairedCalls(message plugin.Message, later []plugin.Message, offered func(string) bool) map[string]bool {
-	var paired map[string]bool
-	for _, part := range message.Parts {
-		if part.Call != nil && part.Result == nil && offered(part.Call.Name) {
-			if paired == nil {
-				paired = map[string]bool{}
-			}
-			paired[part.Call.ID] = false
+// A Place is where a part lies in a list of messages.
+type Place struct{ Message, Part int }
+
+// PairCalls maps each tool call of the assistant to its result, if that comes
+// before the assistant speaks again. Calls that share an id are answered in order.
+func PairCalls(messages []plugin.Message) map[Place]Place {
+	resultOf := map[Place]Place{}
+	waiting := map[string][]Place{}
+	for i, message := range messages {
+		if message.Role == plugin.Assistant {
+			clear(waiting)
 		}
-	}
-	for _, next := range later {
-		if paired == nil || next.Role == plugin.Assistant {
-			break
-		}
-		for _, part := range next.Parts {
-			if part.Result != nil {
-				if _, called := paired[part.Result.CallID]; called {
-					paired[part.Result.CallID] = true
+		for j, part := range message.Parts {
+			switch {
+			case message.Role == plugin.Assistant && part.Call != nil && part.Result == nil:
+				waiting[part.Call.ID] = append(waiting[part.Call.ID], Place{i, j})
+			case message.Role == plugin.User && part.Call == nil && part.Result != nil:
+				if calls := waiting[part.Result.CallID]; len(calls) > 0 {
+					resultOf[calls[0]] = Place{i, j}
+					waiting[part.Result.CallID] = calls[1:]
 				}
 			}
 		}
 	}
-	return paired
+	return resultOf
 }
 
-func structuredOrText(parts []plugin.Part, paired map[string]bool) []plugin.Part {
-	out := make([]plugin.Part, 0, len(parts))
-	for _, part := range parts {
-		loneCall := part.Call != nil && (part.Result != nil || !paired[part.Call.ID])
-		loneResult := part.Result != nil && !paired[part.Result.CallID]
-		if loneCall || loneResult {
-			text, _ := Flatten([]plugin.Part{part}, 0)
-			part = plugin.Part{Text: text}
-		}
-		out = append(out, part)
+// ToolAsText returns a call or a result as text, followed by the result's images.
+func ToolAsText(part plugin.Part) []plugin.Part {
+	f := flattener{attach: true}
+	parts := []plugin.Part{{Text: f.text([]plugin.Part{part}), Cache: part.Cache}}
+	for _, image := range f.images {
+		parts = append(parts, plugin.Part{Image: &image})
 	}
-	return out
+	return parts
 }

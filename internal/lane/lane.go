@@ -6,7 +6,9 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -36,8 +38,20 @@ func New(dir string) *Lanes { return &Lanes{dir: dir, queues: map[string]*queue{
 
 // Enter waits for the lane. It calls onWait once if it has to wait.
 func (l *Lanes) Enter(ctx context.Context, name string, onWait func()) (leave func(), err error) {
+	return l.EnterUnlessCrowded(ctx, name, math.MaxInt, onWait)
+}
+
+// ErrCrowded refuses one more waiter than a lane may have.
+var ErrCrowded = errors.New("too many are waiting")
+
+// EnterUnlessCrowded is [Lanes.Enter] for a lane at which at most maxWaiting wait in this process.
+func (l *Lanes) EnterUnlessCrowded(ctx context.Context, name string, maxWaiting int, onWait func()) (leave func(), err error) {
 	onWait = sync.OnceFunc(onWait)
-	q, quit := l.join(name)
+	q, ahead, quit := l.join(name)
+	if ahead > maxWaiting {
+		quit()
+		return nil, ErrCrowded
+	}
 	select {
 	case q.slot <- struct{}{}:
 	default:
@@ -81,7 +95,8 @@ func (l *Lanes) Sweep() {
 	}
 }
 
-func (l *Lanes) join(name string) (q *queue, quit func()) {
+// join also returns how many are ahead in the queue, its holder included.
+func (l *Lanes) join(name string) (q *queue, ahead int, quit func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if q = l.queues[name]; q == nil {
@@ -89,7 +104,7 @@ func (l *Lanes) join(name string) (q *queue, quit func()) {
 		l.queues[name] = q
 	}
 	q.users++
-	return q, func() {
+	return q, q.users - 1, func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		if q.users--; q.users == 0 {

@@ -133,12 +133,10 @@ func (t *tree) claims(pid int, s status) bool {
 	if !t.orphaned && (pid == t.leader && s.born == t.born || pid != t.leader && s.session == t.leader) {
 		return true
 	}
-	if s.parent == os.Getpid() {
-		return false
-	}
 	dir := "/proc/" + strconv.Itoa(pid)
 	for _, fd := range []string{"/fd/1", "/fd/2"} {
-		if target, err := os.Readlink(dir + fd); err == nil && slices.Contains(t.pipes, target) {
+		// Another child of ours holds copies of our files until it has started.
+		if target, err := os.Readlink(dir + fd); err == nil && slices.Contains(t.pipes, target) && s.parent != os.Getpid() {
 			return true
 		}
 	}

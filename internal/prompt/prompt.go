@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"example.com/pinch/config"
+	"example.com/pinch/internal/history"
 	"example.com/pinch/internal/textfile"
 )
 
@@ -100,15 +101,6 @@ func workspaceFiles(workspace string) ([]string, error) {
 
 // cutMiddle keeps limit characters, three quarters of them from the start.
 func cutMiddle(text string, limit int) string {
-	head, tail := 0, len(text)
-	for range limit - limit/4 {
-		_, width := utf8.DecodeRuneInString(text[head:])
-		head += width
-	}
-	for range limit / 4 {
-		_, width := utf8.DecodeLastRuneInString(text[:tail])
-		tail -= width
-	}
-	return strings.TrimSpace(fmt.Sprintf("%s\n[truncated: %d characters left out]\n%s",
-		text[:head], utf8.RuneCountInString(text[head:tail]), text[tail:]))
+	head, tail := history.HeadAndTail(text, limit)
+	return strings.TrimSpace(fmt.Sprintf("%s\n[truncated: %d characters left out]\n%s", head, utf8.RuneCountInString(text)-limit, tail))
 }

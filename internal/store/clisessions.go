@@ -32,10 +32,6 @@ func (s *Store) AddCLISession(c CLISession, abandonAt time.Time) error {
 
 // AbandonedCLISessions returns up to limit CLI sessions that are due for removal.
 func (s *Store) AbandonedCLISessions(now time.Time, limit int) (abandoned []CLISession, err error) {
-	anyDue, err := s.exists(`SELECT 1 FROM cli_sessions WHERE remove_after <= ?`, now.UnixMilli())
-	if err != nil || !anyDue {
-		return nil, err
-	}
 	// Those with a conversation wait for Erase, and need not be looked at again.
 	err = s.write(unsynced, func(t *tx) {
 		t.exec(`UPDATE cli_sessions SET remove_after = ? WHERE remove_after <= ? AND session_id IN (SELECT id FROM sessions)`,

@@ -92,6 +92,15 @@ func (s *Store) emptyLog() error {
 	return nil
 }
 
+// UpkeepDue reports whether anything waits to be erased or rewritten, given the
+// time before which resent conversations and cooldowns have expired.
+func (s *Store) UpkeepDue(now, expiry time.Time) (bool, error) {
+	return s.exists(`SELECT 1 FROM sessions WHERE key = '' AND updated_at < ?2
+		UNION ALL SELECT 1 FROM cooldowns WHERE until < ?2
+		UNION ALL SELECT 1 FROM cli_sessions WHERE remove_after <= ?1
+		UNION ALL SELECT 1 FROM rewrite_due WHERE at <= ?1`, now.UnixMilli(), expiry.UnixMilli())
+}
+
 // IdleResent returns up to limit resent conversations that were last used
 // before a time, the oldest first.
 func (s *Store) IdleResent(before time.Time, limit int) ([]Session, error) {
@@ -100,9 +109,5 @@ func (s *Store) IdleResent(before time.Time, limit int) ([]Session, error) {
 
 // DropCooldowns forgets the cooldowns that ended before a time.
 func (s *Store) DropCooldowns(before time.Time) error {
-	found, err := s.exists(`SELECT 1 FROM cooldowns WHERE until < ?`, before.UnixMilli())
-	if err != nil || !found {
-		return err
-	}
 	return s.write(unsynced, func(t *tx) { t.exec(`DELETE FROM cooldowns WHERE until < ?`, before.UnixMilli()) })
 }

@@ -82,6 +82,11 @@ func (s *Store) Named(agent, account, key string) (*Session, error) {
 	return first(s.sessions(`WHERE agent = ? AND account = ? AND key = ? AND key <> '' AND ended_at = 0`, agent, account, key))
 }
 
+// ByKey returns the newest few current sessions of a key, whatever their account.
+func (s *Store) ByKey(agent, key string) ([]Session, error) {
+	return s.sessions(`WHERE agent = ? AND key = ? AND key <> '' AND ended_at = 0 ORDER BY updated_at DESC LIMIT 32`, agent, key)
+}
+
 // ByID returns a session, or nil.
 func (s *Store) ByID(id string) (*Session, error) { return first(s.sessions(`WHERE id = ?`, id)) }
 

@@ -233,8 +233,7 @@ func (s *Store) read(scan func(*sql.Rows) error, query string, args ...any) (err
 	return s.scan(scan, query, args...)
 }
 
-// exists reports whether a query has a row. Upkeep asks before it writes, so that
-// it takes no lock when there is nothing to do.
+// exists reports whether a query has a row.
 func (s *Store) exists(query string, args ...any) (found bool, err error) {
 	err = s.read(func(*sql.Rows) error {
 		found = true

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/pinch/internal/history"
 	"example.com/pinch/plugin"
 )
 
@@ -26,32 +27,59 @@ func Tidy(messages []plugin.Message, issuer string, validID func(string) bool) [
 			tidy = appendParts(tidy, message.Role, parts)
 		}
 	}
+	resultOf := history.PairCalls(tidy)
 	uses := map[string]int{}
 	for i := 0; i < len(tidy); i++ {
-		var calls []*plugin.ToolCall
-		var oldIDs []string
+		// results answer the assistant's calls, in their order, and start the next message.
+		var results []plugin.Part
+		moved := map[int]bool{}
 		if tidy[i].Role == plugin.Assistant {
 			for j, part := range tidy[i].Parts {
 				if part.Call == nil {
 					continue
 				}
 				call := *part.Call
-				if uses[call.ID]++; uses[call.ID] > 1 || call.ID == "" || !validID(call.ID) {
+				uses[call.ID]++
+				if uses[call.ID] > 1 || call.ID == "" || !validID(call.ID) {
 					call.ID = fmt.Sprintf("call_%.12x", sha256.Sum256(fmt.Append(nil, uses[call.ID], ":", call.ID)))
 				}
 				tidy[i].Parts[j].Call = &call
-				calls, oldIDs = append(calls, &call), append(oldIDs, part.Call.ID)
-			}
-			if i++; i == len(tidy) {
-				if len(calls) == 0 {
-					break
+				answer := missingResult()
+				if at, answered := resultOf[history.Place{Message: i, Part: j}]; answered {
+					answer, moved[at.Part] = tidy[at.Message].Parts[at.Part], true
 				}
-				tidy = append(tidy, plugin.Message{Role: plugin.User})
+				result := *answer.Result
+				result.CallID = call.ID
+				results = append(results, plugin.Part{Result: &result, Cache: answer.Cache})
 			}
+			i++
 		}
-		tidy[i].Parts = answerCalls(calls, oldIDs, tidy[i].Parts)
+		if i < len(tidy) {
+			tidy[i].Parts = append(results, unmoved(tidy[i].Parts, moved)...)
+		} else if len(results) > 0 {
+			tidy = append(tidy, plugin.Message{Role: plugin.User, Parts: results})
+		}
 	}
 	return tidy
+}
+
+func missingResult() plugin.Part {
+	return plugin.Part{Result: &plugin.ToolResult{IsError: true, Parts: []plugin.Part{{Text: "No result was recorded for this call."}}}}
+}
+
+// unmoved returns the rest of a user's parts, with any result among them as text.
+func unmoved(parts []plugin.Part, moved map[int]bool) []plugin.Part {
+	rest := make([]plugin.Part, 0, len(parts))
+	for i, part := range parts {
+		switch {
+		case moved[i]:
+		case part.Result != nil:
+			rest = append(rest, history.ToolAsText(part)...)
+		default:
+			rest = append(rest, part)
+		}
+	}
+	return rest
 }
 
 func appendParts(messages []plugin.Message, role plugin.Role, parts []plugin.Part) []plugin.Message {
@@ -70,7 +98,7 @@ func usableParts(message plugin.Message, issuer string) []plugin.Part {
 		case part.Thinking != nil && (!assistant || part.Thinking.Issuer != issuer):
 		case part.IsText() && IsBlank(part.Text):
 		case part.Call != nil && (!assistant || part.Result != nil), part.Result != nil && assistant:
-			parts = append(parts, plugin.Part{Text: toolAsText(part)})
+			parts = append(parts, plugin.Part{Text: history.Flatten([]plugin.Part{part})})
 		case part.Image != nil && assistant:
 			parts = append(parts, plugin.Part{Text: "(image)"})
 		default:
@@ -86,17 +114,6 @@ func usableParts(message plugin.Message, issuer string) []plugin.Part {
 // IsBlank reports whether text is only white space, which some APIs reject.
 func IsBlank(text string) bool { return strings.TrimSpace(text) == "" }
 
-func toolAsText(part plugin.Part) string {
-	var lines []string
-	if part.Call != nil {
-		lines = append(lines, fmt.Sprintf("(tool call: %s %s)", part.Call.Name, Args(part.Call)))
-	}
-	if part.Result != nil {
-		lines = append(lines, "(tool result: "+ResultText(part.Result)+")")
-	}
-	return strings.Join(lines, "\n")
-}
-
 // ResultText returns the text of a result, for an API that has no error flag.
 func ResultText(result *plugin.ToolResult) string {
 	if result.IsError {
@@ -108,35 +125,4 @@ func ResultText(result *plugin.ToolResult) string {
 // Images returns the parts that are images.
 func Images(parts []plugin.Part) []plugin.Part {
 	return slices.DeleteFunc(slices.Clone(parts), func(part plugin.Part) bool { return part.Image == nil })
-}
-
-// answerCalls orders a user's parts. The results still carry the calls' old ids.
-func answerCalls(calls []*plugin.ToolCall, oldIDs []string, parts []plugin.Part) []plugin.Part {
-	waiting := map[string][]int{}
-	for i, id := range oldIDs {
-		waiting[id] = append(waiting[id], i)
-	}
-	ordered := make([]plugin.Part, len(calls), len(calls)+len(parts))
-	for _, part := range parts {
-		if part.Result == nil {
-			ordered = append(ordered, part)
-			continue
-		}
-		result := *part.Result
-		slots := waiting[result.CallID]
-		if len(slots) == 0 {
-			ordered = append(append(ordered, plugin.Part{Text: toolAsText(part), Cache: part.Cache}), Images(result.Parts)...)
-			continue
-		}
-		waiting[result.CallID], result.CallID = slots[1:], calls[slots[0]].ID
-		ordered[slots[0]] = plugin.Part{Result: &result, Cache: part.Cache}
-	}
-	for i, call := range calls {
-		if ordered[i].Result == nil {
-			ordered[i].Result = &plugin.ToolResult{
-				CallID: call.ID, IsError: true, Parts: []plugin.Part{{Text: "No result was recorded for this call."}},
-			}
-		}
-	}
-	return ordered
 }

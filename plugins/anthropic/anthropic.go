@@ -5,7 +5,6 @@ package anthropic
 import (
 	"strings"
 
-	wire "example.com/pinch/internal/wire/anthropic"
 	"example.com/pinch/plugin"
 )
 
@@ -21,9 +20,8 @@ const (
 // Plugin registers the backend claude-cli and the provider anthropic.
 func Plugin(r plugin.Registry) {
 	r.RegisterOutputConvention(outputConvention())
-	r.RegisterAPI(wire.API, wire.Stream)
 	r.RegisterProvider(plugin.Provider{
-		ID: "anthropic", API: wire.API, BaseURL: "https://api.anthropic.com",
+		ID: "anthropic", API: "anthropic-messages", BaseURL: "https://api.anthropic.com",
 		KeyVariables: []string{"ANTHROPIC_API_KEY"}, SuggestedModel: "claude-sonnet-4-6", ContextWindow: contextWindow,
 	})
 	r.RegisterDialect(dialectName, readOnce)
@@ -34,11 +32,11 @@ func Plugin(r plugin.Registry) {
 		Preference: 1, InstallHint: "install Claude Code with `npm install -g @anthropic-ai/claude-code`",
 		OldestVersion:   oldestVersion,
 		NormalizeConfig: normalize, MapThinking: mapThinking, Prepare: prepare,
-		EnforcesPolicy: true, LoadsSkills: true, ContextWindow: contextWindow,
+		EnforcesPolicy: true, DeliversSystemPrompt: true, LoadsSkills: true, ContextWindow: contextWindow,
 		// Claude shows the model only the first 2 KB of a result past 50,000
 		// characters, unless a tool asks for more. This is the most that it grants.
 		ToolMeta: map[string]any{"anthropic/maxResultSizeChars": 500_000},
-		Login:    login{}, Sessions: sessionFiles{}, RemoveSessions: removeSessions,
+		Login:    login{}, Sessions: sessionFiles{}, ReadTranscript: sessionFiles{}.Transcript, RemoveSessions: removeSessions,
 	})
 }
 
@@ -63,6 +61,8 @@ func defaults() plugin.CLIConfig {
 			"CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_REMOTE", "CLAUDE_CODE_SSE_PORT", "CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST",
 			"CLAUDE_CODE_API_KEY_FILE_DESCRIPTOR", "CLAUDE_CODE_OAUTH_TOKEN_FILE_DESCRIPTOR",
 		},
+		// The clouds' variables are the login under Bedrock, Vertex AI and Foundry.
+		Variables:     []string{"ANTHROPIC_*", "CLAUDE_*", "AWS_*", "AZURE_*", "GOOGLE_APPLICATION_CREDENTIALS", "GOOGLE_CLOUD_*", "CLOUD_ML_REGION", "VERTEX_REGION_*"},
 		ReseedFromRaw: new(true), OwnsNativeCompaction: new(true), BundleMCP: new(true), BundleMCPMode: mcpModeName,
 	}
 }

@@ -1,7 +1,6 @@
 package anthropic
 
 import (
-	"bytes"
 	"cmp"
 	"maps"
 	"os"
@@ -104,13 +103,15 @@ func (*unread) UnmarshalJSONFrom(decoder *jsontext.Decoder) error { return decod
 
 // readSettingNames treats a missing file as an empty one.
 func readSettingNames(path string) (names settingNames, err error) {
-	data, err := os.ReadFile(path)
+	// Its state file grows with each project.
+	const maxBytes = 256 << 20
+	text, err := plugin.ReadText(path, maxBytes)
 	if os.IsNotExist(err) {
 		return names, nil
 	} else if err != nil {
 		return names, err
 	}
-	err = plugin.DecodeJSON(bytes.TrimPrefix(data, []byte("\uFEFF")), &names)
+	err = plugin.DecodeJSON([]byte(text), &names)
 	return names, err
 }
 

@@ -31,6 +31,7 @@ func Plugin(r plugin.Registry) {
 			ResumeArgs:    []string{"-c", script, "echo-cli", "resume", "{sessionId}"},
 			Input:         "stdin",
 			ReseedFromRaw: new(true),
+			Variables:     []string{},
 		},
 		DefaultModel: "demo",
 		// It has no tools, so it keeps to any policy.

@@ -1,6 +1,7 @@
 package google
 
 import (
+	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -97,12 +98,24 @@ func maskWorkspaceEnv(launch *plugin.Launch, owner owner) error {
 }
 
 func maskVariables(env plugin.Env, path string) error {
-	text, err := readSmallFile(path)
-	if text == "" {
+	if !isReadableFile(path) {
+		return nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
 		return err
 	}
+	defer file.Close()
+	// Not read as text: the CLI takes the variables of a file in any encoding.
+	data, err := io.ReadAll(io.LimitReader(file, maxSmallBytes+1))
+	if err != nil {
+		return err
+	}
+	if len(data) > maxSmallBytes {
+		return &plugin.Failure{Reason: plugin.Unavailable, Message: path + " is larger than 2 MiB", Hint: "shorten or move that file"}
+	}
 	// Every word before = or :, which is more than the CLI takes for names.
-	for _, match := range regexp.MustCompile(`([\w.-]+)[\s\pZ\x{FEFF}\v]*[=:]`).FindAllStringSubmatch(text, -1) {
+	for _, match := range regexp.MustCompile(`([\w.-]+)[\s\pZ\x{FEFF}\v]*[=:]`).FindAllStringSubmatch(string(data), -1) {
 		if _, set := env[match[1]]; !set {
 			env[match[1]] = ""
 		}

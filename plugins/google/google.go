@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/pinch/internal/wire/gemini"
 	"example.com/pinch/plugin"
 	"example.com/pinch/plugins/google/geminiapi"
 )
@@ -19,11 +18,10 @@ const (
 	flash = "flash"
 )
 
-// Plugin registers the API, the provider, the backend, and its dialect, live
+// Plugin registers the provider, the backend, and its dialect, live
 // protocol and MCP mode.
 func Plugin(registry plugin.Registry) {
 	registry.RegisterOutputConvention(outputConvention())
-	registry.RegisterAPI(gemini.Name, gemini.Stream)
 	registry.RegisterProvider(plugin.Provider{
 		ID: "google", API: geminiapi.Name, BaseURL: "https://generativelanguage.googleapis.com/v1beta",
 		KeyVariables: []string{"GEMINI_API_KEY", "GOOGLE_API_KEY"}, SuggestedModel: "gemini-flash-latest", ContextWindow: geminiapi.ContextWindow,
@@ -52,19 +50,20 @@ func backend() plugin.CLIBackend {
 			SessionMode:  "existing", SessionIDFields: []string{"session_id", "sessionId"},
 			SystemPromptWhen: "always", Serialize: new(true), ReseedFromRaw: new(true),
 			BundleMCP: new(true), BundleMCPMode: mcpModeName,
+			Variables: []string{"GEMINI_*", "GOOGLE_*", "GCLOUD_PROJECT", "CODE_ASSIST_*", "CLOUD_SHELL", "CLOUDSDK_CONFIG"},
 		},
-		NormalizeConfig: normalize,
-		// The level is a setting, which prepare writes with the rest.
-		MapThinking:    func(*plugin.Launch) {},
-		Prepare:        prepare,
-		EnforcesPolicy: true,
-		Escape:         escape,
-		ShapeResult:    shapeResult,
-		RetrySign:      retrySign,
-		ContextWindow:  contextWindow,
-		Login:          login{},
-		Sessions:       sessionFiles{},
-		RemoveSessions: removeSessions,
+		NormalizeConfig:      normalize,
+		AppliesThinking:      true,
+		DeliversSystemPrompt: true,
+		Prepare:              prepare,
+		EnforcesPolicy:       true,
+		Escape:               escape,
+		ShapeResult:          shapeResult,
+		RetrySign:            retrySign,
+		ContextWindow:        contextWindow,
+		Login:                login{},
+		Sessions:             sessionFiles{},
+		RemoveSessions:       removeSessions,
 	}
 }
 

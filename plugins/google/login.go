@@ -4,13 +4,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"example.com/pinch/plugin"
 )
@@ -50,11 +51,14 @@ func readOwner(env plugin.Env) (owner, error) {
 		o.home = home
 	}
 	path := o.file("settings.json")
-	text, err := readSmallFile(path)
-	if err != nil || strings.TrimSpace(text) == "" {
-		return o, err
+	if !isReadableFile(path) {
+		return o, nil
 	}
-	if err := plugin.DecodeJSON([]byte(withoutComments(text)), &o.settings); err != nil {
+	text, err := plugin.ReadText(path, maxSmallBytes)
+	if err == nil && strings.TrimSpace(text) != "" {
+		err = plugin.DecodeJSON([]byte(withoutComments(text)), &o.settings)
+	}
+	if err != nil {
 		return o, &plugin.Failure{Reason: plugin.Unavailable, Message: fmt.Sprintf("cannot read %s: %v", path, err), Hint: "repair that file"}
 	}
 	return o, nil
@@ -134,7 +138,7 @@ func (login) Account(env plugin.Env) string {
 		return ""
 	}
 	// This file holds addresses and no token.
-	text, _ := readSmallFile(o.file("google_accounts.json"))
+	text, _ := plugin.ReadText(o.file("google_accounts.json"), maxSmallBytes)
 	var accounts struct {
 		Active string `json:"active"`
 	}
@@ -156,22 +160,10 @@ func (login) Args() []string { return []string{} }
 
 func (login) Hint() string { return loginHint }
 
-// readSmallFile returns "" for what is not a readable, regular file, which the
-// CLI passes over too.
-func readSmallFile(path string) (string, error) {
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-		return "", nil
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return "", nil
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxSmallBytes+1))
-	if len(data) > maxSmallBytes {
-		return "", &plugin.Failure{Reason: plugin.Unavailable, Message: path + " is larger than 2 MiB", Hint: "shorten or move that file"}
-	}
-	return strings.TrimPrefix(string(data), "\uFEFF"), err
+// isReadableFile is false for what the CLI passes over too.
+func isReadableFile(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular() && unix.Access(path, unix.R_OK) == nil
 }
 
 func exists(path string) bool {

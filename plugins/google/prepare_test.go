@@ -110,7 +110,7 @@ func TestTheOwnersLoginIsLinkedAndNothingElseIsTaken(t *testing.T) {
 	if target, err := os.Readlink(filepath.Join(launch.Env[homeVariable], ".gemini/oauth_creds.json")); target != tokens {
 		t.Errorf("the link leads to %q: %v", target, err)
 	}
-	settings, _ := readSmallFile(filepath.Join(launch.TempDir, settingsFile))
+	settings, _ := plugin.ReadText(filepath.Join(launch.TempDir, settingsFile), maxSmallBytes)
 	if !strings.Contains(settings, withGoogle) || !strings.Contains(settings, `"usageStatisticsEnabled":false`) || strings.Contains(settings, "theirs") {
 		t.Errorf("settings = %s", settings)
 	}

@@ -6,6 +6,8 @@ import (
 	"bytes"
 	"errors"
 	"io"
+
+	"example.com/pinch/internal/textfile"
 )
 
 // maxStray bounds what a [Reader] keeps of lines that are no part of an event.
@@ -94,7 +96,7 @@ func (r *Reader) readLine() ([]byte, error) {
 			continue
 		}
 		if !r.started {
-			r.started, piece = true, bytes.TrimPrefix(piece, []byte("\uFEFF"))
+			r.started, piece = true, textfile.TrimBOM(piece)
 		}
 		return bytes.TrimSuffix(bytes.TrimSuffix(piece, []byte("\n")), []byte("\r")), err
 	}

@@ -1,0 +1,101 @@
+package chain
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"example.com/pinch/internal/history"
+	"example.com/pinch/internal/policy"
+	"example.com/pinch/internal/progress"
+	"example.com/pinch/internal/tools"
+	"example.com/pinch/plugin"
+)
+
+// maxToolRecordChars bounds what the transcript keeps of a result that only the
+// backend which ran the tool needs in full.
+const maxToolRecordChars = 4000
+
+// RunTool implements [runner.Host].
+func (h *host) RunTool(ctx context.Context, call *plugin.ToolCall) plugin.ToolResult {
+	running := h.update(func() {
+		if h.brief.Tools.IsOurs(call.Name) {
+			h.startToolRun(call)
+		}
+	})
+	if !running {
+		return tools.Failed(call.ID, "no turn is running")
+	}
+	req := h.request
+	result := h.brief.Tools.Run(ctx, plugin.Grant{
+		Agent: req.Agent.ID, SessionKey: req.SessionKey, Account: req.Account, Channel: req.Channel,
+		Workspace: req.Agent.Workspace, Model: h.model,
+	}, call)
+
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	// A call that was cut off may still have had its effect, so its result stays unknown.
+	if !h.over && ctx.Err() == nil {
+		h.finishToolRun(&result)
+	}
+	return result
+}
+
+// NativeTool implements [runner.Host].
+func (h *host) NativeTool(call *plugin.ToolCall) {
+	h.mu.Lock()
+	if !h.over {
+		h.startToolRun(call)
+	}
+	h.mu.Unlock()
+	h.feed.Flush()
+}
+
+// startToolRun records a tool before it runs, so that a failure in mid-call is not forgotten.
+func (h *host) startToolRun(call *plugin.ToolCall) {
+	unknown := &plugin.ToolResult{CallID: call.ID, Parts: []plugin.Part{{Text: "unknown; the tool may or may not have finished"}}}
+	h.report.toolRuns = append(h.report.toolRuns, plugin.Part{Call: call, Result: unknown})
+	h.queue(progress.Event{Kind: progress.ToolStarted, Text: call.Name})
+}
+
+func (h *host) finishToolRun(result *plugin.ToolResult) {
+	for i, run := range slices.Backward(h.report.toolRuns) {
+		if run.Call.ID != result.CallID {
+			continue
+		}
+		text := h.brief.Candidate.Redact(history.Flatten(result.Parts), h.report.secrets...)
+		h.report.toolRuns[i].Result = &plugin.ToolResult{
+			CallID: result.CallID, IsError: result.IsError, Parts: []plugin.Part{{Text: history.Cut(text, maxToolRecordChars)}},
+		}
+		return
+	}
+}
+
+// Permit implements [plugin.Host] by the exec policy.
+func (h *host) Permit(use plugin.ToolUse) plugin.Verdict {
+	if h.brief.Policy == nil || h.ctx.Err() != nil {
+		return plugin.Verdict{Why: "this tool is not available"}
+	}
+	decision := h.brief.Policy.Judge(use, h.env)
+	switch {
+	case decision.Action == policy.Allow:
+		return plugin.Verdict{Allowed: true}
+	case decision.Action != policy.Ask:
+	case h.approve == nil:
+		decision.Why = "it needs approval, and nobody is there to ask"
+	case h.askPerson(use):
+		return plugin.Verdict{Allowed: true}
+	default:
+		decision.Why = "it was not approved"
+	}
+	h.feed.Notify("refused " + use.Name + ": " + decision.Why)
+	return plugin.Verdict{Why: "Refused by the exec policy: " + decision.Why}
+}
+
+func (h *host) askPerson(use plugin.ToolUse) (approved bool) {
+	action := cmp.Or(use.Command, strings.TrimSpace(strings.Join(use.Paths, " ")+" "+use.Detail))
+	question := progress.Approval{Agent: h.request.Agent.ID, SessionKey: h.request.SessionKey, Model: h.model, Tool: use.Name, Action: action}
+	// A yes that comes after the attempt has ended allows nothing.
+	return h.approve(h.ctx, question) && h.ctx.Err() == nil
+}

@@ -1,0 +1,125 @@
+package chain
+
+import (
+	"cmp"
+	"context"
+
+	"example.com/pinch/internal/history"
+	"example.com/pinch/internal/request"
+	"example.com/pinch/internal/route"
+	"example.com/pinch/internal/runner"
+	"example.com/pinch/internal/tools"
+	"example.com/pinch/plugin"
+)
+
+const earlierToolsNote = "(An earlier attempt at this turn failed after these tools had run. Do not run them again; go on from their results.)\n\n"
+
+// Brief returns what a candidate is told before any message of a request. It reads
+// none of the request's messages, so it also serves to start a spare.
+func Brief(req *request.Request, kit *tools.Kit, c *route.Candidate, sessions tools.Sessions) (brief runner.Brief, err error) {
+	can := c.Backend.Can
+	brief = runner.Brief{
+		Candidate: c, Thinking: Thinking(req, sessions.Own.Thinking, c), Plain: req.Plain,
+		Workspace: req.Agent.Workspace, Policy: kit.Policy(c.Named.String(), c.String()), Skills: kit.Skills(),
+	}
+	// A backend that cannot be told to call no tool is offered none.
+	if can.TakeTools && (can.TakeParams || !req.Contract.Choice.None) {
+		brief.Tools = kit.Offer(brief.Policy, sessions, req.Tools)
+	}
+	system := req.System
+	if !req.Plain {
+		system = append([]plugin.Part{{Text: kit.SystemPrompt(can.LoadSkills)}}, system...)
+	}
+	if brief.System, err = c.Backend.Input.ApplyToParts(system); err != nil {
+		return brief, err
+	}
+	brief.CallerSystem = brief.System[len(system)-len(req.System):]
+	return brief, nil
+}
+
+// Thinking returns a candidate's level: the turn's, else the session's, the agent's, and last the model's.
+func Thinking(req *request.Request, pinned plugin.ThinkingLevel, c *route.Candidate) plugin.ThinkingLevel {
+	return cmp.Or(req.Thinking, pinned, req.Agent.Thinking, c.Entry.Thinking)
+}
+
+// prepare readies what an attempt of a candidate keeps under the session's id: its
+// CLI's process, and the connections to MCP servers.
+func (ch *Chain) prepare(ctx context.Context, c *route.Candidate) error {
+	_, keepsSession := ch.Runners[c.Backend.Kind].(runner.SessionKeeper)
+	usesServers := c.Backend.Can.TakeTools && ch.Kit.HasServers()
+	if keepsSession || usesServers {
+		if err := ch.Conversation.Claim(); err != nil {
+			return runner.Internal(err)
+		}
+	}
+	if usesServers {
+		ch.Feed.Notify(ch.Kit.Connect(ctx, ch.Conversation.Session().ID)...)
+	}
+	return nil
+}
+
+// input gathers the values that a runner makes an attempt from.
+func (ch *Chain) input(c *route.Candidate) (runner.Input, error) {
+	req, session := ch.Request, ch.Conversation.Session()
+	brief, err := Brief(req, ch.Kit, c, tools.Sessions{Store: ch.Sessions.Store, Own: session, Floor: c.FloorIn})
+	in := runner.Input{
+		Brief: brief, SessionID: session.ID, OwnerID: ch.Conversation.OwnerID(), Agent: session.Agent, SessionKey: session.Key,
+		Conversation: ch.past(c), Binding: session.Bindings[c.Provider], Params: req.Params, TurnTimeout: req.Timeout,
+	}
+	if len(ch.toolRuns) > 0 {
+		in.Notes = append(in.Notes, plugin.Part{Text: earlierToolsNote + history.Flatten(ch.toolRuns)})
+	}
+	if instruction := req.Contract.Instruction(); instruction != "" && !c.Backend.Can.TakeParams {
+		in.Notes = append(in.Notes, plugin.Part{Text: instruction})
+	}
+	return in, err
+}
+
+// ignored names the caller's settings that a backend cannot be given at all.
+func ignored(req *request.Request, can route.Abilities) (names []string) {
+	if !can.TakeParams {
+		names = req.Params.Beyond(plugin.Params{})
+	}
+	if req.Thinking != "" && !can.TakeThinking {
+		names = append(names, "thinking")
+	}
+	if len(req.Tools) > 0 && !can.TakeTools {
+		names = append(names, "tools")
+	}
+	return names
+}
+
+// Preview works out what a candidate would be sent, and queues the notices that its attempt would give.
+func (ch *Chain) Preview(ctx context.Context, c *route.Candidate) (runner.Preview, error) {
+	in, err := ch.input(c)
+	if err != nil {
+		return runner.Preview{}, err
+	}
+	preview, err := ch.Runners[c.Backend.Kind].Preview(ctx, in)
+	ch.Feed.QueueNotices(caveats(c, preview.Plan)...)
+	return preview, err
+}
+
+// caveats tell the user what of the conversation a plan does not pass on, and why.
+func caveats(c *route.Candidate, plan history.Plan) (notices []string) {
+	if plan.Excerpt.Truncated {
+		notices = append(notices, "the conversation does not fit "+c.String()+", so its oldest part was left out")
+	}
+	if reason := plan.Context.Reason; reason != "" {
+		notices = append(notices, c.Provider+" starts a new session of its own (reason="+reason+")")
+	}
+	switch {
+	case plan.NeedsOptIn:
+		key := c.Backend.CLI.Key("reseedFromRawTranscriptWhenUncompacted")
+		notices = append(notices, c.Provider+" was not given the earlier conversation; to allow that, set "+key+": true")
+	case plan.Context.Withheld:
+		notices = append(notices, c.Provider+" was not given the turns from before its key or account changed")
+	}
+	switch {
+	case plan.ImagesLeftOut && c.Listed.TextOnly:
+		notices = append(notices, c.String()+" takes no images, so earlier ones were left out")
+	case plan.ImagesLeftOut:
+		notices = append(notices, "some earlier images were not sent to "+c.String())
+	}
+	return notices
+}

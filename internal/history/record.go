@@ -1,0 +1,91 @@
+package history
+
+import (
+	"iter"
+	"slices"
+
+	"example.com/pinch/plugin"
+)
+
+// An Entry is a message and its place in the transcript, counted from 1.
+type Entry struct {
+	Seq int
+	plugin.Message
+}
+
+// A Record is a conversation before the current prompt.
+type Record struct {
+	// Last is the Seq of the newest message.
+	Last int
+	// Summary covers the messages up to SummarySeq.
+	Summary    string
+	SummarySeq int
+	// Newest yields the messages after a Seq, newest first, so that a reader
+	// can stop when it has enough.
+	Newest func(after int) iter.Seq2[Entry, error]
+}
+
+// RecordOf returns the record of messages in memory.
+func RecordOf(summary string, messages []plugin.Message) Record {
+	return Record{Last: len(messages), Summary: summary, Newest: func(after int) iter.Seq2[Entry, error] {
+		return func(yield func(Entry, error) bool) {
+			for i, message := range slices.Backward(messages) {
+				if i < after || !yield(Entry{i + 1, message}, nil) {
+					return
+				}
+			}
+		}
+	}}
+}
+
+// A Conversation is what a turn knows of its own past.
+type Conversation struct {
+	Record Record
+	// Input is the message to answer.
+	Input plugin.Message
+	// Resent says that the client sends the whole history with each request.
+	// Record is then that history, of which pinch has stored the first Stored messages.
+	Resent bool
+	Stored int
+	// Tokens is about what the summary and the messages after it take.
+	Tokens int
+	// SummaryRoom is the room of the model that the summary had to be written
+	// for. It is zero if a person asked for the summary.
+	SummaryRoom int
+	// Preludes come from the CLIs that have failed in this turn, in the chain's order.
+	Preludes []*Prelude
+}
+
+// Outgrows reports whether the summary was written for a smaller model than one
+// with this room. One turn on a small fallback must not cost the others their detail.
+func (c Conversation) Outgrows(room int) bool { return c.SummaryRoom > 0 && room > c.SummaryRoom }
+
+// NeedsSummary reports whether older turns should be summarised before a model
+// with this room is asked. The floor is the last message that it may not read.
+func (c Conversation) NeedsSummary(room, floor int) bool {
+	overflows := c.Tokens+Tokens(Size(c.Input)) > room
+	return overflows && c.prelude(floor, Budget{}) == nil
+}
+
+// ResultsOf returns the tool results among a message's parts.
+func ResultsOf(message plugin.Message) (results []*plugin.ToolResult) {
+	for _, part := range message.Parts {
+		if part.Result != nil {
+			results = append(results, part.Result)
+		}
+	}
+	return results
+}
+
+// AssistantMessage returns an answer as one message: the tools that ran, the
+// text, and the calls that are left for the caller.
+func AssistantMessage(toolRuns []plugin.Part, text string, calls []plugin.ToolCall) plugin.Message {
+	parts := slices.Clone(toolRuns)
+	if text != "" {
+		parts = append(parts, plugin.Part{Text: text})
+	}
+	for _, call := range calls {
+		parts = append(parts, plugin.Part{Call: &call})
+	}
+	return plugin.Message{Role: plugin.Assistant, Parts: parts}
+}

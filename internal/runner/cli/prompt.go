@@ -1,0 +1,103 @@
+package cli
+
+import (
+	"slices"
+	"time"
+
+	"example.com/pinch/internal/clirun"
+	"example.com/pinch/internal/history"
+	"example.com/pinch/internal/request"
+	"example.com/pinch/internal/runner"
+	"example.com/pinch/plugin"
+)
+
+// decide gathers the facts about a CLI's session, from its files and from its live
+// process if it has one, and has [history.Decide] plan the attempt.
+func decide(in runner.Input, spec *launchSpec, live *worker) (history.Plan, error) {
+	c, config, files := in.Candidate, spec.backend.Config, spec.backend.Sessions
+	facts := history.Backend{
+		Window: c.Window, Room: c.Room, RawAllowed: *config.ReseedFromRaw, CompactsItself: c.Backend.Can.Compact,
+		Binding: in.Binding, Now: spec.fingerprint, Lost: in.Lost, Inspectable: files != nil,
+		CanFinishCall: live != nil && live.parked != nil && live.parked.answeredBy(in.Conversation.Input),
+	}
+	if !c.Listed.TextOnly && (clirun.IsLive(config) || config.ImageArg != "") {
+		facts.Images = request.MaxImages
+	}
+	if hasFiles(in) {
+		ref := sessionRef(in, spec.launch.Dir)
+		if live == nil && in.Binding.AnsweredMs != 0 {
+			// A new process knows only what reached the file.
+			ref.Answered = time.UnixMilli(in.Binding.AnsweredMs)
+		}
+		if facts.Lost == "" && files.Check(ref) != nil {
+			facts.Lost = "transcript-missing"
+		}
+		facts.KeptPrompt = keptPrompt(in, ref)
+	}
+	return history.Decide(in.Conversation, facts)
+}
+
+// hasFiles reports whether the CLI's session can be looked up on disk.
+func hasFiles(in runner.Input) bool {
+	return in.Candidate.Backend.CLI.Sessions != nil && in.Binding.ResumableID() != ""
+}
+
+func sessionRef(in runner.Input, dir string) plugin.SessionRef {
+	program := in.Candidate.Access().Program
+	return plugin.SessionRef{ID: in.Binding.SessionID, Dir: dir, StateDir: program.StateDir, Env: program.Env}
+}
+
+// keptPrompt reports whether the session holds the prompt of a turn that did not finish.
+func keptPrompt(in runner.Input, ref plugin.SessionRef) bool {
+	sent := in.Binding.Sent
+	return sent != history.Sent{} && in.Candidate.Backend.CLI.Sessions.Received(ref, time.UnixMilli(sent.AtMs))
+}
+
+// Prelude implements [runner.SessionKeeper].
+func (r *Runner) Prelude(in runner.Input, at time.Time) (*history.Prelude, error) {
+	backend := in.Candidate.Backend.CLI
+	if backend.ReadTranscript == nil || !hasFiles(in) {
+		return nil, nil
+	}
+	ref := sessionRef(in, r.workingDir(in.Brief))
+	ref.Before = at.Truncate(time.Millisecond)
+	if backend.Sessions.Check(ref) != nil {
+		return nil, nil
+	}
+	transcript, err := backend.ReadTranscript(ref)
+	if err != nil {
+		return nil, err
+	}
+	return history.NewPrelude(transcript, in.Binding.Settle(keptPrompt(in, ref)), in.Conversation.Record)
+}
+
+// A message is what a CLI is sent, in the two forms that it may take.
+type message struct {
+	// prompt starts a turn of the CLI, and holds the history that it lacks.
+	prompt plugin.Prompt
+	// input goes to a parked turn, as the results of its calls.
+	input plugin.Message
+}
+
+// compose writes out a plan, with the input transforms applied.
+func compose(in runner.Input, spec *launchSpec, plan history.Plan) (m message, err error) {
+	rules, excerpt := in.Candidate.Backend.Input, plan.Excerpt
+	m.input = in.Conversation.Input
+	if plan.InputHeld {
+		m.input.Parts = []plugin.Part{{Text: history.Nudge}}
+	}
+	if m.input.Parts, err = rules.ApplyToParts(slices.Concat(m.input.Parts, in.Notes)); err != nil {
+		return m, err
+	}
+	if excerpt.Messages, err = rules.ApplyToMessages(excerpt.Messages); err != nil {
+		return m, err
+	}
+	if excerpt.Summary, err = rules.Apply(excerpt.Summary); err != nil {
+		return m, err
+	}
+	m.prompt = history.Compose(excerpt, m.input)
+	if spec.inlineSystem != "" && !plan.Resumes() {
+		m.prompt.Text = spec.inlineSystem + "\n\n" + m.prompt.Text
+	}
+	return m, nil
+}

@@ -1,0 +1,206 @@
+package cli
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"example.com/pinch/internal/bridge"
+	"example.com/pinch/internal/clirun"
+	"example.com/pinch/internal/history"
+	"example.com/pinch/internal/route"
+	"example.com/pinch/internal/runner"
+	"example.com/pinch/plugin"
+)
+
+// A worker is a CLI's process with its pass to the bridge. It belongs to one
+// attempt or to one pool at a time.
+type worker struct {
+	process *clirun.Process
+	// pass is nil without bundleMcp.
+	pass    *bridge.Pass
+	specKey string
+	// launchID is the session id that the process was started with, if any.
+	launchID string
+	// stamp is that of the binding which the process holds.
+	stamp string
+	// prompted is when the CLI's latest turn began.
+	prompted time.Time
+	// parked is a turn of the CLI that waits for the caller's tool results.
+	parked *cliTurn
+	status Process
+}
+
+// A Process is a CLI that is waiting for a turn. pinch.LiveProcess describes the fields.
+type Process struct {
+	PID        int
+	Model      string
+	State      string
+	Since      time.Time
+	Agent      string
+	SessionKey string
+	SessionID  string
+}
+
+// startWorker starts a process. A nil prompt asks for one that can wait.
+func (r *Runner) startWorker(spec *launchSpec, resumeID string, prompt *plugin.Prompt) (_ *worker, err error) {
+	launch := spec.launchFor(resumeID, prompt)
+	w := &worker{specKey: spec.key, launchID: launch.SessionID}
+	if *spec.backend.Config.BundleMCP {
+		if w.pass, err = r.bridge.Open(spec.tools); err != nil {
+			return nil, err
+		}
+		w.pass.ToolMeta = spec.backend.ToolMeta
+		spec.giveBridge(&launch, w.pass.URL, w.pass.Token)
+	}
+	if w.process, err = clirun.Start(r.Supervisor, spec.backend, spec.program.Path, launch, prompt); err != nil {
+		w.closePass()
+		return nil, err
+	}
+	w.status = Process{PID: w.process.PID(), Model: spec.model}
+	return w, nil
+}
+
+// assignTo marks the process as a session's, so that whichever pinch erases the
+// session can end it.
+func (w *worker) assignTo(in runner.Input) {
+	if w.status.SessionID == "" {
+		w.status.Agent, w.status.SessionKey, w.status.SessionID = in.Agent, in.SessionKey, in.SessionID
+		// On a full disk the process still ends when it has been idle.
+		_ = w.process.Label(in.OwnerID)
+	}
+}
+
+func (w *worker) token() string {
+	if w.pass == nil {
+		return ""
+	}
+	return w.pass.Token
+}
+
+// Alive implements pool.Member.
+func (w *worker) Alive() bool { return w.process.Alive() && (w.parked == nil || !w.parked.ended()) }
+
+// Close implements pool.Member.
+func (w *worker) Close() {
+	if w.parked != nil {
+		w.parked.abandon()
+	}
+	w.process.Close()
+	w.closePass()
+}
+
+func (w *worker) closePass() {
+	if w.pass != nil {
+		w.pass.Close()
+	}
+}
+
+func workerKey(sessionID, backend string) string { return sessionID + "\x00" + backend }
+
+func keyOf(in runner.Input) string { return workerKey(in.SessionID, in.Candidate.Backend.ID) }
+
+func ofSessions(ids ...string) func(key string) bool {
+	return func(key string) bool {
+		sessionID, _, _ := strings.Cut(key, "\x00")
+		return slices.Contains(ids, sessionID)
+	}
+}
+
+// takeOver plans an attempt, and returns the session's live process if the plan
+// can use it. Any other process of that session and backend has ended by then, so
+// that a new one has its files to itself.
+func (r *Runner) takeOver(in runner.Input, spec *launchSpec) (*worker, history.Plan, error) {
+	key := keyOf(in)
+	r.failed.Await(func(other string) bool { return other == key })
+	w, _ := r.idle.Take(key)
+	// A setting may have changed, or another pinch may have moved the session on.
+	outdated := w != nil && (w.specKey != spec.key || w.stamp != in.Binding.Stamp || in.Binding.Sent != history.Sent{})
+	if outdated {
+		w.Close()
+		w = nil
+	}
+	plan, err := decide(in, spec, w)
+	if w != nil && !plan.Resumes() {
+		w.Close()
+		w = nil
+	}
+	return w, plan, err
+}
+
+// release keeps a worker for its session's next turn, if that can use it. Should
+// the answer never be stored, the worker's stamp tells the next turn so.
+func (r *Runner) release(in runner.Input, w *worker, resumable bool) {
+	canWait := w.process.Live() || w.parked != nil
+	if !r.KeepAlive || !resumable || !canWait || isAside(in) {
+		r.retire(in, w)
+		return
+	}
+	limits := r.config.Load().Gateway
+	r.idle.Put(keyOf(in), w, limits.LiveIdle)
+	// This worker's own attempt still counts as running.
+	othersRunning := max(0, len(r.queue.running)-1)
+	r.idle.Trim(limits.MaxLiveProcesses - othersRunning)
+}
+
+// retire ends a worker, if there is one, without making the turn wait.
+func (r *Runner) retire(in runner.Input, w *worker) {
+	if w != nil {
+		r.idle.Retire(keyOf(in), w)
+	}
+}
+
+// endFailed ends the process of a failed attempt. One that has no tools of its own
+// and failed openly can do no harm while it exits, so the next candidate need not
+// wait for it.
+func (r *Runner) endFailed(in runner.Input, w *worker, spec *launchSpec, err error) {
+	w.process.Terminate()
+	failure, _ := errors.AsType[*plugin.Failure](err)
+	harmless := spec.backend.EnforcesPolicy && !spec.launch.Policy.NativeTools()
+	if harmless && failure != nil && failure.Reason != plugin.Timeout {
+		r.failed.Retire(keyOf(in), w)
+	} else {
+		w.Close()
+	}
+}
+
+// AwaitFailed returns once the processes of a session's failed attempts have exited.
+func (r *Runner) AwaitFailed(sessionID string) { r.failed.Await(ofSessions(sessionID)) }
+
+// Discard implements [runner.SessionKeeper].
+func (r *Runner) Discard(sessionID string, backend *route.Backend) {
+	discarded := workerKey(sessionID, backend.ID)
+	r.idle.Drop(func(key string) bool { return key == discarded })
+}
+
+// EndSessions ends this runner's idle processes of some sessions, and waits for that.
+func (r *Runner) EndSessions(ids ...string) {
+	r.idle.Drop(ofSessions(ids...))
+	r.idle.Await(ofSessions(ids...))
+}
+
+// IsAnswering reports whether the process of a CLI session is in an attempt.
+func (r *Runner) IsAnswering(cliSessionID string) bool {
+	for w := range r.answering.Range {
+		if cliSessionID != "" && w.(*worker).launchID == cliSessionID {
+			return true
+		}
+	}
+	return false
+}
+
+// Processes lists the CLIs that are waiting, spares last.
+func (r *Runner) Processes() (processes []Process) {
+	add := func(w *worker, state string, since time.Time) {
+		process := w.status
+		process.State, process.Since = state, since
+		if w.parked != nil {
+			process.State = "parked"
+		}
+		processes = append(processes, process)
+	}
+	r.idle.Each(func(w *worker, since time.Time) { add(w, "idle", since) })
+	r.spares.Each(func(w *worker, since time.Time) { add(w, "spare", since) })
+	return processes
+}
