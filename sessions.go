@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"example.com/pinch/config"
 	"example.com/pinch/internal/chain"
+	"example.com/pinch/internal/config"
 	"example.com/pinch/internal/request"
 	"example.com/pinch/internal/route"
 	"example.com/pinch/internal/session"

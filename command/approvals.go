@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"example.com/pinch/config"
+	"example.com/pinch/internal/config"
 	"example.com/pinch/internal/policy"
 	"example.com/pinch/plugin"
 )

@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/pinch"
-	"example.com/pinch/config"
+	"example.com/pinch/internal/config"
 	"example.com/pinch/plugin"
 )
 

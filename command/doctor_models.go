@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"example.com/pinch"
-	"example.com/pinch/config"
+	"example.com/pinch/internal/config"
 	"example.com/pinch/plugin"
 )
 

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"example.com/pinch"
-	"example.com/pinch/config"
+	"example.com/pinch/internal/config"
 )
 
 // Exit statuses. A signal gives 128 plus its number, as in a shell.

@@ -17,8 +17,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/pinch"
-	"example.com/pinch/config"
 	"example.com/pinch/gateway"
+	"example.com/pinch/internal/config"
 	"example.com/pinch/internal/gatewayapi"
 )
 

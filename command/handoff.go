@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"example.com/pinch"
-	"example.com/pinch/config"
+	"example.com/pinch/internal/config"
 	"example.com/pinch/internal/gatewayapi"
 )
 

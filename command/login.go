@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/pinch"
-	"example.com/pinch/config"
+	"example.com/pinch/internal/config"
 )
 
 type loginFlags struct {

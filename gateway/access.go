@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/pinch/config"
+	"example.com/pinch/internal/config"
 	"example.com/pinch/internal/gatewayapi"
 )
 

@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"example.com/pinch/config"
+	"example.com/pinch/internal/config"
 )
 
 // Every user of a machine can read a browser's arguments, so a sign-in link is

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"example.com/pinch"
-	"example.com/pinch/config"
+	"example.com/pinch/internal/config"
 	"example.com/pinch/internal/wire"
 )
 

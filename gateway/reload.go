@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"example.com/pinch/config"
+	"example.com/pinch/internal/config"
 	"example.com/pinch/internal/gatewayapi"
 )
 

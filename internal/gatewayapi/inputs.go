@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"example.com/pinch/config"
+	"example.com/pinch/internal/config"
 	"example.com/pinch/internal/textfile"
 	"example.com/pinch/plugin"
 )

@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"example.com/pinch/config"
+	"example.com/pinch/internal/config"
 	"example.com/pinch/plugin"
 )
 

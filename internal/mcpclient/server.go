@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"example.com/pinch/config"
+	"example.com/pinch/internal/config"
 	"example.com/pinch/plugin"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"example.com/pinch/config"
+	"example.com/pinch/internal/config"
 )
 
 func streamable(options *mcp.StreamableHTTPOptions) http.Handler {

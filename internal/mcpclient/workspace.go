@@ -11,7 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"example.com/pinch/config"
+	"example.com/pinch/internal/config"
 	"example.com/pinch/internal/textfile"
 	"example.com/pinch/plugin"
 )

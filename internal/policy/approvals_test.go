@@ -10,7 +10,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"example.com/pinch/config"
+	"example.com/pinch/internal/config"
 )
 
 func TestABrokenFileIsAnErrorAndIsLeftAlone(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"slices"
 
-	"example.com/pinch/config"
+	"example.com/pinch/internal/config"
 	"example.com/pinch/plugin"
 )
 

@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"testing"
 
-	"example.com/pinch/config"
+	"example.com/pinch/internal/config"
 )
 
 func agentWith(t *testing.T, files map[string]string) config.Agent {

@@ -13,8 +13,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"example.com/pinch/config"
 	"example.com/pinch/internal/answer"
+	"example.com/pinch/internal/config"
 	"example.com/pinch/plugin"
 )
 

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/pinch/config"
 	"example.com/pinch/internal/clirun"
+	"example.com/pinch/internal/config"
 	"example.com/pinch/internal/history"
 	"example.com/pinch/internal/panics"
 	"example.com/pinch/internal/proc"

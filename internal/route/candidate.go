@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"example.com/pinch/config"
+	"example.com/pinch/internal/config"
 	"example.com/pinch/internal/history"
 	"example.com/pinch/internal/lane"
 	"example.com/pinch/internal/proc"

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"unicode"
 
-	"example.com/pinch/config"
+	"example.com/pinch/internal/config"
 	"example.com/pinch/internal/proc"
 	"example.com/pinch/internal/request"
 	"example.com/pinch/internal/spelling"

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"sync"
 
-	"example.com/pinch/config"
 	"example.com/pinch/internal/clirun"
+	"example.com/pinch/internal/config"
 	"example.com/pinch/internal/request"
 	"example.com/pinch/internal/transform"
 	"example.com/pinch/plugin"

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"slices"
 
-	"example.com/pinch/config"
+	"example.com/pinch/internal/config"
 	"example.com/pinch/internal/history"
 	"example.com/pinch/internal/store"
 	"example.com/pinch/plugin"

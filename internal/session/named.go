@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"example.com/pinch/config"
+	"example.com/pinch/internal/config"
 	"example.com/pinch/internal/history"
 	"example.com/pinch/internal/lane"
 	"example.com/pinch/internal/request"

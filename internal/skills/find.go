@@ -8,7 +8,7 @@ import (
 	"strings"
 	"syscall"
 
-	"example.com/pinch/config"
+	"example.com/pinch/internal/config"
 	"example.com/pinch/internal/textfile"
 )
 

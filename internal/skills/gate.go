@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/pinch/config"
+	"example.com/pinch/internal/config"
 	"example.com/pinch/internal/proc"
 	"example.com/pinch/plugin"
 )

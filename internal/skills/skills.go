@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/pinch/config"
+	"example.com/pinch/internal/config"
 	"example.com/pinch/plugin"
 )
 

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"example.com/pinch/config"
+	"example.com/pinch/internal/config"
 	"example.com/pinch/plugin"
 )
 

@@ -11,7 +11,7 @@ import (
 	"os"
 	"slices"
 
-	"example.com/pinch/config"
+	"example.com/pinch/internal/config"
 	"example.com/pinch/internal/mcpclient"
 	"example.com/pinch/internal/policy"
 	"example.com/pinch/internal/proc"

@@ -14,9 +14,9 @@ import (
 	"time"
 	"unicode"
 
-	"example.com/pinch/config"
 	"example.com/pinch/internal/bridge"
 	"example.com/pinch/internal/clirun"
+	"example.com/pinch/internal/config"
 	"example.com/pinch/internal/history"
 	"example.com/pinch/internal/lane"
 	"example.com/pinch/internal/pool"

@@ -8,11 +8,11 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
-	"example.com/pinch/config"
+	"example.com/pinch/internal/config"
 )
 
 func TestManualHasEveryKeyAndItsExamplesLoad(t *testing.T) {
-	manual, err := os.ReadFile("../docs/configuration.md")
+	manual, err := os.ReadFile("../../docs/configuration.md")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -19,7 +19,7 @@ func joinKey(path, key string) string {
 }
 
 // SplitKey splits a key path such as agents.list[0].id, or
-// agents.defaults.models["openai/gpt-5.2"] for a key that holds a dot.
+// agents.defaults.models["acme/model-5.2"] for a key that holds a dot.
 func SplitKey(path string) ([]string, error) {
 	var keys []string
 	for rest := path; ; {

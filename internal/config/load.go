@@ -17,16 +17,11 @@ import (
 // maxFileBytes bounds the config file, each file that it includes, and .env.
 const maxFileBytes = 2 << 20
 
-// A Source says where a configuration comes from.
+// A Source says where a configuration comes from. The public Source describes the fields.
 type Source struct {
-	// Path is the config file. Empty means $PINCH_CONFIG, else pinch.json5 in
-	// the state folder, which need not exist.
-	Path string
-	// StateDir is the state folder. Empty means $PINCH_HOME, else ~/.pinch.
+	Path     string
 	StateDir string
-	// Environ is the environment, as from os.Environ. The process's own is
-	// never read.
-	Environ []string
+	Environ  []string
 }
 
 // Load reads a configuration. It writes nothing and starts nothing, and any

@@ -13,7 +13,7 @@ import (
 	"github.com/rogpeppe/go-internal/diff"
 	"github.com/rogpeppe/go-internal/txtar"
 
-	"example.com/pinch/config"
+	"example.com/pinch/internal/config"
 	"example.com/pinch/plugin"
 )
 

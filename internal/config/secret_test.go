@@ -7,7 +7,7 @@ import (
 	"sync"
 	"testing"
 
-	"example.com/pinch/config"
+	"example.com/pinch/internal/config"
 )
 
 func secretOf(t *testing.T, dir, provider, source, id string) config.Secret {

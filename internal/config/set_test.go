@@ -7,7 +7,7 @@ import (
 	"sync"
 	"testing"
 
-	"example.com/pinch/config"
+	"example.com/pinch/internal/config"
 )
 
 func set(source config.Source, path, value string) error {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/pinch/config"
+	"example.com/pinch/internal/config"
 )
 
 func FuzzDotEnv(f *testing.F) {
