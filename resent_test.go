@@ -1,10 +1,8 @@
 package pinch_test
 
 import (
-	"database/sql"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -143,11 +141,7 @@ func TestAnAnswerThatWasNotStoredIsNotSentBackToItsAuthor(t *testing.T) {
 	w := newWorld(t)
 	c := w.claudeClient()
 	c.say("opening")
-	db, err := sql.Open("sqlite", filepath.Join(w.home, ".pinch", "pinch.db")+"?_pragma=busy_timeout(10000)")
-	w.must(err)
-	defer db.Close()
-	_, err = db.Exec(`CREATE TRIGGER full BEFORE INSERT ON messages BEGIN SELECT RAISE(ABORT, 'the disk is full'); END`)
-	w.must(err)
+	w.sql(`CREATE TRIGGER full BEFORE INSERT ON messages BEGIN SELECT RAISE(ABORT, 'the disk is full'); END`)
 
 	w.claude.Enqueue(modeltest.Text("unstored-answer"))
 	c.turn.Messages = append(c.turn.Messages, plugin.TextMessage(plugin.User, "second"))
@@ -156,8 +150,7 @@ func TestAnAnswerThatWasNotStoredIsNotSentBackToItsAuthor(t *testing.T) {
 		t.Fatalf("got %v", err)
 	}
 	c.turn.Messages = append(c.turn.Messages, plugin.TextMessage(plugin.Assistant, result.Text))
-	_, err = db.Exec(`DROP TRIGGER full`)
-	w.must(err)
+	w.sql(`DROP TRIGGER full`)
 	c.say("third")
 	seen(t, w.claude, 1, "opening", "second", "unstored-answer", "third")
 }

@@ -127,7 +127,7 @@ func TestExamplePiCatchesUpAfterAFailover(t *testing.T) {
 		t.Errorf("want the fallback's answer alone, but %s", got.outcome)
 	}
 	w.ask("third-question", "--model", pi.ref)
-	assertSeen(t, server.Last(), 1, "first-question", "first-answer", "second-answer", "third-question")
+	assertSeen(t, server.Last(), 1, "first-question", "first-answer", "second-question", "second-answer", "third-question")
 	assertSeen(t, server.Last(), 0, "broken-half")
 }
 

@@ -40,6 +40,7 @@ func TestToolsSeeOnlyTheirGrantsScope(t *testing.T) {
 		elsewhere := filepath.Dir(w.write("elsewhere/MEMORY.md", "The password is private-note."))
 		w.writeWorkspace("memory/own.md", "The password is own-note.")
 		w.set("agents.list", []object{{"id": "main"}, {"id": "other", "workspace": elsewhere}})
+		w.set("tools.sessions.visibility", "agent")
 		engine := w.toolEngine(func(registry plugin.Registry) {
 			registry.RegisterTool(plugin.Tool{
 				ToolSpec: plugin.ToolSpec{Name: "whoami"},

@@ -333,6 +333,17 @@ func TestSessions(t *testing.T) {
 	}
 }
 
+func TestOneUsersModelCannotReadAnothersSession(t *testing.T) {
+	r := startAPIs(t, modeltest.Anthropic, modelAPIOptions{})
+	r.expect(r.call(chatPath, `{"model":"pinch","user":"ann","messages":[{"role":"user","content":"private-words"}]}`), http.StatusOK)
+	r.first.Enqueue(modeltest.Call("sessions_list", "{}").Then(modeltest.Call("sessions_history", `{"sessionKey":"openai-user:ann"}`)))
+	r.expect(r.call(chatPath, `{"model":"pinch","user":"bob","messages":[{"role":"user","content":"look around"}]}`), http.StatusOK)
+	results := r.first.Last().ToolResults()
+	if len(results) != 2 || strings.Contains(results[0].Text, "user:ann") || !strings.Contains(results[1].Text, "no such session") {
+		t.Errorf("the tools returned %+v", results)
+	}
+}
+
 func TestSettingsArriveOrAreListed(t *testing.T) {
 	r := startAPIs(t, modeltest.OpenAIChat, modelAPIOptions{})
 	for _, stream := range []bool{false, true} {
