@@ -122,6 +122,7 @@ type RequestError struct {
 	TooLarge bool `json:"tooLarge,omitzero"`
 }
 
+// Error returns Problem.
 func (e *RequestError) Error() string { return e.Problem }
 
 var (

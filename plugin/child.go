@@ -99,6 +99,7 @@ func (e Exit) explainedBy(output string) *Failure {
 // A Host is the engine's side of one turn. Its methods may be called from any
 // goroutine.
 type Host interface {
+	// Emit reports an event. The answer is built from them, in the order of the calls.
 	Emit(Event)
 	// Permit applies the exec policy to one of the CLI's own tools, and may wait
 	// for a person. Bridge tools need no permit.
@@ -124,6 +125,7 @@ type LiveSession interface {
 
 // A Compactor is a [LiveSession] whose CLI can be asked to compact its history.
 type Compactor interface {
+	// Compact returns once the CLI has compacted. It is called between turns.
 	Compact(ctx context.Context, host Host) error
 }
 

@@ -24,7 +24,7 @@ func Example() {
 		panic(err)
 	}
 	defer os.RemoveAll(home)
-	cfg, err := config.Load(config.Source{Environ: []string{"HOME=" + home, "PATH=" + os.Getenv("PATH")}})
+	cfg, err := config.Load(config.Source{Environ: []string{"HOME=" + home, "PATH=/usr/bin:/bin"}})
 	if err != nil {
 		panic(err)
 	}

@@ -45,6 +45,7 @@ type Failure struct {
 	WholeCredential bool
 }
 
+// Error returns Message, without the hint.
 func (f *Failure) Error() string { return f.Message }
 
 // Passing reports whether the same request may well succeed in a moment.

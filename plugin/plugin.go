@@ -18,6 +18,7 @@ type Plugin func(Registry)
 // A Registry takes what a plugin offers. Registering a name twice makes the
 // engine's construction fail with an error that names it.
 type Registry interface {
+	// RegisterCLIBackend adds the model refs ID and ID/MODEL.
 	RegisterCLIBackend(CLIBackend)
 	// RegisterDialect adds a value for the jsonlDialect key.
 	RegisterDialect(name string, dialect Dialect)
@@ -35,9 +36,11 @@ type Registry interface {
 	RegisterMCPMode(name string, overlay func(*Launch) error)
 	// RegisterAPI adds a value for a provider's api key.
 	RegisterAPI(name string, api API)
+	// RegisterProvider adds the model refs ID/MODEL.
 	RegisterProvider(Provider)
 	// RegisterTextTransforms adds rewrites that apply to every backend.
 	RegisterTextTransforms(TextTransforms)
+	// RegisterTool offers a tool to every agent whose filters let it pass.
 	RegisterTool(Tool)
 }
 

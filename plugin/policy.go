@@ -5,9 +5,12 @@ type Security string
 
 // The security levels, strictest first.
 const (
-	Deny      Security = "deny"
+	// Deny turns them off.
+	Deny Security = "deny"
+	// Allowlist lets run only what is approved.
 	Allowlist Security = "allowlist"
-	Full      Security = "full"
+	// Full lets all run that pass the agent's filters.
+	Full Security = "full"
 )
 
 // Ask says when a person is asked before a tool runs.
@@ -15,8 +18,11 @@ type Ask string
 
 // The ask modes, strictest last.
 const (
-	AskOff    Ask = "off"
+	// AskOff never asks: what is not approved is refused.
+	AskOff Ask = "off"
+	// AskOnMiss asks about what Allowlist would refuse.
 	AskOnMiss Ask = "on-miss"
+	// AskAlways asks about approved commands too.
 	AskAlways Ask = "always"
 )
 
