@@ -22,10 +22,12 @@ func opencode(registry plugin.Registry) {
 	registry.RegisterCLIBackend(plugin.CLIBackend{
 		ID: "opencode",
 		Defaults: plugin.CLIConfig{
-			Command: "opencode",
-			Args:    []string{"run", "--pure", "--format", "json", "--print-logs", "--log-level", "ERROR", "--agent", "pinch", "--title", "pinch"},
-			Input:   "stdin",
-			Output:  "jsonl",
+			Command:   "opencode",
+			Args:      []string{"run", "--pure", "--format", "json", "--print-logs", "--log-level", "ERROR", "--agent", "pinch", "--title", "pinch"},
+			Variables: []string{"OPENCODE_*", "XDG_DATA_HOME", "*_API_KEY", "*_TOKEN", "*_BASE_URL", "AWS_*", "AZURE_*", "CLOUDFLARE_*", "GOOGLE_*"},
+
+			Input:  "stdin",
+			Output: "jsonl",
 			OutputPaths: plugin.OutputPaths{
 				Text: "part.text", TextWhen: map[string]string{"type": "text"},
 				RetryLine: `message="stream error".* error\.error="(.*)"`,
@@ -41,7 +43,9 @@ func opencode(registry plugin.Registry) {
 			ReseedFromRaw:   new(true),
 		},
 		InstallHint: "install it with `npm install -g opencode-ai`",
-		Prepare:     defineAgent,
+
+		Prepare:              defineAgent,
+		DeliversSystemPrompt: true,
 	})
 }
 

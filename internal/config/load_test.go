@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -252,6 +253,26 @@ func BenchmarkParse(b *testing.B) {
 	for b.Loop() {
 		if _, err := config.Parse(text, source); err != nil {
 			b.Fatal(err)
+		}
+	}
+}
+
+func TestABackendsVariablesTellNoneFromUndeclared(t *testing.T) {
+	bundled := plugin.CLIConfig{Variables: []string{"BUNDLED_*"}}
+	for setting, want := range map[string][]string{
+		``:                               nil,
+		`variables: []`:                  {},
+		`variables: ["ACME_*", "TOKEN"]`: {"ACME_*", "TOKEN"},
+	} {
+		backend := parse(t, t.TempDir(), `{agents: {defaults: {cliBackends: {x: {command: "x", `+setting+`}}}}}`).CLIBackends["x"]
+		if got := (plugin.CLIConfig{}).Merge(backend.CLIConfig).Variables; !reflect.DeepEqual(got, want) {
+			t.Errorf("%q gave %#v, want %#v", setting, got, want)
+		}
+		if want == nil {
+			want = bundled.Variables
+		}
+		if got := bundled.Merge(backend.CLIConfig).Variables; !reflect.DeepEqual(got, want) {
+			t.Errorf("%q over a plugin's gave %#v, want %#v", setting, got, want)
 		}
 	}
 }
