@@ -73,6 +73,10 @@ type Turn struct {
 	// HideThinking leaves reasoning out of the events, for a caller that would
 	// not pass it on. It then does not count as delivered.
 	HideThinking bool
+	// StreamCalls asks for [ToolArguments] events.
+	StreamCalls bool
+	// Retry says that the caller has sent this turn before, and did not get its answer.
+	Retry bool
 	// Approve asks a person whether a tool may run. Nil denies.
 	Approve func(context.Context, Approval) bool
 }
@@ -109,6 +113,10 @@ const (
 	// ToolStarted names in Text a tool that the backend or pinch is running.
 	// Calls to the caller's own tools come in the result instead.
 	ToolStarted EventKind = progress.ToolStarted
+	// ToolArguments continues, in Text, the arguments of a Call to one of the caller's
+	// tools. It comes only for an answer whose calls take a while to write. One call's
+	// pieces come together, and each such call is among the result's, in the same order.
+	ToolArguments EventKind = progress.ToolArguments
 	// Notice is a sentence for the user that is not part of the answer.
 	Notice EventKind = progress.Notice
 )
@@ -121,6 +129,8 @@ type Event struct {
 	Model     string           `json:"model,omitzero"`
 	Attempt   *Attempt         `json:"attempt,omitzero"`
 	Reasoning *plugin.Thinking `json:"reasoning,omitzero"`
+	// Call has an ID and a Name.
+	Call *plugin.ToolCall `json:"call,omitzero"`
 	// Ignored lists, with AttemptStarted or SettingsIgnored, the Params that this candidate cannot honour.
 	Ignored []string `json:"ignored,omitzero"`
 }
@@ -195,7 +205,7 @@ func callBack(abort context.CancelCauseFunc, callback func()) {
 }
 
 func exportEvent(event progress.Event) Event {
-	exported := Event{Kind: EventKind(event.Kind), Text: event.Text, Model: event.Model, Reasoning: event.Reasoning, Ignored: event.Ignored}
+	exported := Event{Kind: EventKind(event.Kind), Text: event.Text, Model: event.Model, Reasoning: event.Reasoning, Call: event.Call, Ignored: event.Ignored}
 	if event.Attempt != nil {
 		exported.Attempt = new(exportAttempt(*event.Attempt))
 	}

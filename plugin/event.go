@@ -38,6 +38,10 @@ const (
 	// comes as early in each turn as the id is known, so that a session whose first
 	// turn fails can still be removed.
 	SessionOpened
+	// ToolCallDelta says that the model is writing a call, which ToolCalled will
+	// report under the same ID and Name. Call has those two, and Text, which may be
+	// empty, continues the JSON of its arguments.
+	ToolCallDelta
 )
 
 // An Event is something that a backend reports while it answers.

@@ -9,7 +9,7 @@ import (
 // A Reason is the kind of a failure.
 type Reason string
 
-// The reasons. Each advances the chain.
+// The reasons. Each but Refused advances the chain.
 const (
 	Auth            Reason = "auth"
 	Billing         Reason = "billing"
@@ -26,7 +26,10 @@ const (
 	EmptyResponse Reason = "empty_response"
 	// Unavailable is a backend that cannot start, such as a missing program.
 	Unavailable Reason = "unavailable"
-	Unknown     Reason = "unknown"
+	// Refused is a vendor's safety refusal of this request. It is reported, and the
+	// request goes to no other model.
+	Refused Reason = "refused"
+	Unknown Reason = "unknown"
 )
 
 // A Failure is a backend's error, classified where it happened. Any other

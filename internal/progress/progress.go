@@ -22,6 +22,7 @@ const (
 	ThinkingEnd     = "thinking_end"
 	Reset           = "reset"
 	ToolStarted     = "tool"
+	ToolArguments   = "arguments"
 	Notice          = "notice"
 )
 
@@ -32,6 +33,7 @@ type Event struct {
 	Model     string
 	Attempt   *Attempt
 	Reasoning *plugin.Thinking
+	Call      *plugin.ToolCall
 	Ignored   []string
 }
 
