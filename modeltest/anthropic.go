@@ -83,6 +83,7 @@ func (a anthropic) stream(x *exchange) {
 
 	x.event("message_start", object{"message": a.message(x, nil, nil, 1)})
 	x.event("ping", object{})
+	x.awaitFirstToken()
 	if x.Thinking != "" {
 		start(object{"type": "thinking", "thinking": "", "signature": ""})
 		delta("thinking_delta", "thinking", x.Thinking)
@@ -93,7 +94,7 @@ func (a anthropic) stream(x *exchange) {
 		start(object{"type": "text", "text": ""})
 		x.eachChunk(func(text string) { delta("text_delta", "text", text) })
 	}
-	if x.failIfScripted() {
+	if x.failAfterText() {
 		return
 	}
 	if len(x.Chunks) > 0 {
@@ -101,8 +102,9 @@ func (a anthropic) stream(x *exchange) {
 	}
 	for _, call := range x.ToolCalls {
 		start(object{"type": "tool_use", "id": call.ID, "name": call.Name, "input": object{}})
-		for _, half := range halves(call.Args) {
-			delta("input_json_delta", "partial_json", half)
+		x.eachPiece(call, func(piece string) { delta("input_json_delta", "partial_json", piece) })
+		if x.failInCall(call) {
+			return
 		}
 		stop()
 	}
@@ -110,7 +112,9 @@ func (a anthropic) stream(x *exchange) {
 		"delta": object{"stop_reason": a.stop(x), "stop_sequence": nil},
 		"usage": object{"output_tokens": x.Usage.Output},
 	})
-	x.event("message_stop", object{})
+	if !x.NoSentinel {
+		x.event("message_stop", object{})
+	}
 }
 
 func (anthropic) errorBody(f *Fault) object {
@@ -118,6 +122,8 @@ func (anthropic) errorBody(f *Fault) object {
 	switch {
 	case f.kind == overflow:
 		message = "prompt is too long: 250000 tokens > 200000 maximum"
+	case f.kind == refusal:
+		message = "Output blocked by content filtering policy"
 	case f.kind == noCredit:
 		message = "Your credit balance is too low to access the Anthropic API. Please go to Plans & Billing to upgrade or purchase credits."
 	case f.Status == http.StatusUnauthorized:

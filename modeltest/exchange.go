@@ -8,6 +8,7 @@ import (
 	"io"
 	"maps"
 	"math"
+	"net"
 	"net/http"
 	"slices"
 	"strconv"
@@ -30,21 +31,33 @@ type exchange struct {
 	// id is unique, since a CLI merges messages that share one.
 	id     string
 	events int
+	// paced says that a chunk or piece has been written, so the next must wait.
+	paced bool
+	// garbling says that the next event is to be broken.
+	garbling bool
 }
 
 func (x *exchange) answer(reply Reply) {
 	x.prepare(reply)
 	f := x.Fault
 	switch {
-	case f != nil && f.kind == hang && (len(x.Chunks) == 0 || !x.request.Stream):
+	case f != nil && f.kind == reset:
+		x.resetConnection()
+	case f != nil && f.kind == hang && (!x.request.Stream || len(x.Chunks) == 0 && !x.inPieces() && f.interval == 0):
 		<-x.ctx.Done()
+	case f != nil && f.kind == refusal && x.request.Protocol == Google:
+		google{}.block(x)
 	case f != nil && f.Status != 0 && (!f.InStream || !x.request.Stream):
 		x.refuse(f)
 	case x.request.Stream:
 		x.w.Header().Set("Content-Type", "text/event-stream")
 		x.vendor.stream(x)
 	default:
+		x.awaitFirstToken()
 		x.eachChunk(func(string) {})
+		for _, call := range x.ToolCalls {
+			x.eachPiece(call, func(string) {})
+		}
 		if f != nil {
 			x.w.Header().Set("Content-Type", "application/json")
 			_, _ = io.WriteString(x.w, `{"id":`)
@@ -104,8 +117,24 @@ func (x *exchange) send(status int, body object) {
 	_, _ = x.w.Write(encode(body))
 }
 
+func (x *exchange) resetConnection() {
+	conn, _, err := http.NewResponseController(x.w).Hijack()
+	if err != nil {
+		panic(http.ErrAbortHandler)
+	}
+	// With no time to linger, closing sends RST in place of FIN.
+	_ = conn.(*net.TCPConn).SetLinger(0)
+	conn.Close()
+}
+
 // data writes an event with no name.
-func (x *exchange) data(body object) { fmt.Fprintf(x.w, "data: %s\n\n", encode(body)) }
+func (x *exchange) data(body object) {
+	data := encode(body)
+	if x.garbling {
+		data, x.garbling = data[:len(data)/2], false
+	}
+	fmt.Fprintf(x.w, "data: %s\n\n", data)
+}
 
 // event writes an event whose type repeats its name.
 func (x *exchange) event(name string, body object) {
@@ -120,20 +149,68 @@ func (x *exchange) flush() {
 	}
 }
 
+// awaitFirstToken sends what a stream has so far, and waits out FirstDelay.
+func (x *exchange) awaitFirstToken() {
+	if x.FirstDelay == 0 {
+		return
+	}
+	if x.request.Stream {
+		x.flush()
+	}
+	await(x.ctx, time.After(x.FirstDelay))
+}
+
 // eachChunk paces the text.
 func (x *exchange) eachChunk(write func(text string)) {
 	for i, chunk := range x.Chunks {
-		if i > 0 && x.Gate != nil {
-			await(x.ctx, x.Gate)
-		}
-		if i > 0 && x.Delay > 0 {
-			await(x.ctx, time.After(x.Delay))
-		}
-		write(chunk)
-		if x.request.Stream {
-			x.flush()
+		x.garbling = i+1 == x.Garble
+		x.pace(chunk, write)
+	}
+}
+
+// eachPiece paces a call's arguments. Those of a plain call come in two halves at
+// once, so that a client has to join the deltas.
+func (x *exchange) eachPiece(call ToolCall, write func(piece string)) {
+	if call.pieces == nil {
+		runes := []rune(call.Args)
+		write(string(runes[:len(runes)/2]))
+		write(string(runes[len(runes)/2:]))
+		return
+	}
+	for _, piece := range *call.pieces {
+		x.pace(piece, write)
+	}
+}
+
+func (x *exchange) pace(text string, write func(string)) {
+	if x.paced && x.Gate != nil {
+		await(x.ctx, x.Gate)
+	}
+	if x.paced && x.Delay > 0 {
+		await(x.ctx, time.After(x.Delay))
+	}
+	x.paced = true
+	write(text)
+	if x.request.Stream {
+		x.flush()
+	}
+}
+
+func (x *exchange) inPieces() bool {
+	return slices.ContainsFunc(x.ToolCalls, func(call ToolCall) bool { return call.pieces != nil })
+}
+
+// failAfterText plays the fault unless it belongs inside a call.
+func (x *exchange) failAfterText() bool { return !x.inPieces() && x.failIfScripted() }
+
+// failInCall plays the fault if call is the last one that comes in pieces.
+func (x *exchange) failInCall(call ToolCall) bool {
+	for _, last := range slices.Backward(x.ToolCalls) {
+		if last.pieces != nil {
+			return last == call && x.failIfScripted()
 		}
 	}
+	return false
 }
 
 func await[T any](ctx context.Context, c <-chan T) {
@@ -155,16 +232,26 @@ func (x *exchange) failIfScripted() bool {
 		return true
 	}
 	x.flush()
+	for x.Fault.interval > 0 {
+		await(x.ctx, time.After(x.Fault.interval))
+		x.keepAlive()
+	}
 	if x.Fault.kind == hang {
 		<-x.ctx.Done()
 	}
 	panic(http.ErrAbortHandler)
 }
 
-// halves splits arguments in two, so that a client has to join the deltas.
-func halves(s string) []string {
-	runes := []rune(s)
-	return []string{string(runes[:len(runes)/2]), string(runes[len(runes)/2:])}
+func (x *exchange) keepAlive() {
+	switch x.request.Protocol {
+	case Anthropic:
+		x.event("ping", object{})
+	case OpenAIResponses:
+		x.event("keepalive", object{})
+	default:
+		_, _ = io.WriteString(x.w, ": keep-alive\n\n")
+	}
+	x.flush()
 }
 
 func encode(body object) []byte {

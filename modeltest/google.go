@@ -141,10 +141,14 @@ func (g google) whole(x *exchange) object {
 }
 
 func (g google) stream(x *exchange) {
+	x.awaitFirstToken()
 	if x.Thinking != "" {
 		x.data(g.chunk(x, false, object{"text": x.Thinking, "thought": true}))
 	}
 	x.eachChunk(func(text string) { x.data(g.chunk(x, false, object{"text": text})) })
+	for _, call := range x.ToolCalls {
+		x.eachPiece(call, func(string) {})
+	}
 	if x.failIfScripted() {
 		return
 	}
@@ -153,6 +157,20 @@ func (g google) stream(x *exchange) {
 		parts = []object{{"text": ""}}
 	}
 	x.data(g.chunk(x, true, parts...))
+}
+
+// block answers as to a prompt that the safety filter stopped.
+func (google) block(x *exchange) {
+	body := object{
+		"promptFeedback": object{"blockReason": "PROHIBITED_CONTENT"}, "modelVersion": x.request.Model, "responseId": x.id,
+		"usageMetadata": object{"promptTokenCount": x.Usage.Input, "totalTokenCount": x.Usage.Input},
+	}
+	if !x.request.Stream {
+		x.send(http.StatusOK, body)
+		return
+	}
+	x.w.Header().Set("Content-Type", "text/event-stream")
+	x.data(body)
 }
 
 func (google) errorBody(f *Fault) object {

@@ -119,12 +119,15 @@ func TestScriptedRepliesAndFaults(t *testing.T) {
 			holds      string
 			ends, cut  bool
 		}{
-			"call":         {reply: modeltest.Call("look", ""), status: 200, holds: `"mcp_x_look"`, ends: true},
-			"thinking":     {reply: modeltest.Reply{Thinking: "hmm"}, status: 200, holds: "hmm", ends: true},
-			"rate limit":   {reply: modeltest.RateLimit(1500 * time.Millisecond), status: 429, retryAfter: "2", holds: `"error"`},
-			"overflow":     {reply: modeltest.Overflow(), status: 400, holds: s.overflow},
-			"stream error": {reply: modeltest.Text("half").Then(modeltest.StreamError(529)), status: 200, holds: "verloaded"},
-			"cut":          {reply: modeltest.Text("half").Then(modeltest.Cut()), status: 200, holds: "half", cut: true},
+			"call":          {reply: modeltest.Call("look", ""), status: 200, holds: `"mcp_x_look"`, ends: true},
+			"thinking":      {reply: modeltest.Reply{Thinking: "hmm"}, status: 200, holds: "hmm", ends: true},
+			"rate limit":    {reply: modeltest.RateLimit(1500 * time.Millisecond), status: 429, retryAfter: "2", holds: `"error"`},
+			"overflow":      {reply: modeltest.Overflow(), status: 400, holds: s.overflow},
+			"stream error":  {reply: modeltest.Text("half").Then(modeltest.StreamError(529)), status: 200, holds: "verloaded"},
+			"garbled":       {reply: modeltest.Reply{Chunks: []string{"one", "two"}, Garble: 1}, status: 200, holds: "two", ends: true},
+			"pieces":        {reply: modeltest.CallInPieces("look", `{"a":"`, "middle", `"}`), status: 200, holds: "middle", ends: true},
+			"cut in a call": {reply: modeltest.CallInPieces("look", `{"a":"`).Then(modeltest.Cut()), status: 200, cut: true},
+			"cut":           {reply: modeltest.Text("half").Then(modeltest.Cut()), status: 200, holds: "half", cut: true},
 		} {
 			server.Enqueue(row.reply)
 			r := s.call(t.Context(), server, true)
@@ -178,6 +181,26 @@ func TestRecordingOffStillCounts(t *testing.T) {
 	samples[0].call(t.Context(), server, true)
 	if server.Count() != 1 || len(server.Traffic()) != 0 {
 		t.Errorf("counted %d and recorded %d", server.Count(), len(server.Traffic()))
+	}
+}
+
+func TestConnectionReset(t *testing.T) {
+	server := modeltest.Start(t)
+	server.Always(modeltest.ConnectionReset())
+	if r := samples[0].call(t.Context(), server, true); !errors.Is(r.err, syscall.ECONNRESET) {
+		t.Errorf("got %+v", r)
+	}
+}
+
+func TestRejectPrefill(t *testing.T) {
+	server := modeltest.Start(t)
+	server.Handle(modeltest.RejectPrefill(func(*modeltest.Request) modeltest.Reply { return modeltest.Text("fine") }))
+	for role, want := range map[string]int{"user": 200, "assistant": 400} {
+		s := samples[0]
+		s.body = `{"max_tokens":9,"messages":[{"role":"` + role + `","content":"hi"}]}`
+		if r := s.call(t.Context(), server, false); r.status != want {
+			t.Errorf("ending with the %s: got %+v", role, r)
+		}
 	}
 }
 

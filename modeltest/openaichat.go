@@ -16,6 +16,8 @@ func (openAI) errorBody(f *Fault) object {
 	switch {
 	case f.kind == overflow:
 		code, message = "context_length_exceeded", "Your input exceeds the context window of this model. Please adjust your input and try again."
+	case f.kind == refusal:
+		code, message = "content_policy_violation", "Your request was rejected as a result of our safety system."
 	case f.kind == noCredit:
 		kind, code, message = "insufficient_quota", "insufficient_quota", "You exceeded your current quota, please check your plan and billing details."
 	case f.Status == http.StatusUnauthorized:
@@ -124,17 +126,21 @@ func (c openAIChat) stream(x *exchange) {
 		x.data(c.completion(x, kind, object{"index": 0, "delta": delta, "finish_reason": finish}))
 	}
 	send(object{"role": assistant, "content": ""}, nil)
+	x.awaitFirstToken()
 	if x.Thinking != "" {
 		send(object{"reasoning_content": x.Thinking}, nil)
 	}
 	x.eachChunk(func(text string) { send(object{"content": text}, nil) })
-	if x.failIfScripted() {
+	if x.failAfterText() {
 		return
 	}
 	for i, call := range x.ToolCalls {
 		send(object{"tool_calls": []object{{"index": i, "id": call.ID, "type": "function", "function": object{"name": call.Name, "arguments": ""}}}}, nil)
-		for _, half := range halves(call.Args) {
-			send(object{"tool_calls": []object{{"index": i, "function": object{"arguments": half}}}}, nil)
+		x.eachPiece(call, func(piece string) {
+			send(object{"tool_calls": []object{{"index": i, "function": object{"arguments": piece}}}}, nil)
+		})
+		if x.failInCall(call) {
+			return
 		}
 	}
 	send(object{}, c.stop(x))
@@ -143,7 +149,9 @@ func (c openAIChat) stream(x *exchange) {
 		last["usage"] = c.usage(x.Usage)
 		x.data(last)
 	}
-	_, _ = io.WriteString(x.w, "data: [DONE]\n\n")
+	if !x.NoSentinel {
+		_, _ = io.WriteString(x.w, "data: [DONE]\n\n")
+	}
 }
 
 func (c openAIChat) streamError(x *exchange, f *Fault) { x.data(c.errorBody(f)) }

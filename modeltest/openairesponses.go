@@ -178,6 +178,7 @@ func (s *itemStream) close() {
 func (o openAIResponses) stream(x *exchange) {
 	s := &itemStream{x: x}
 	s.emit("created", object{"response": o.response(x, "in_progress")})
+	x.awaitFirstToken()
 	if x.Thinking != "" {
 		s.open(o.reasoningItem(x), object{"summary": []object{}})
 		s.within("reasoning_summary_part.added", object{"summary_index": 0, "part": object{"type": "summary_text", "text": ""}})
@@ -190,7 +191,7 @@ func (o openAIResponses) stream(x *exchange) {
 		s.within("content_part.added", object{"content_index": 0, "part": outputText("")})
 		x.eachChunk(func(text string) { s.within("output_text.delta", object{"content_index": 0, "delta": text}) })
 	}
-	if x.failIfScripted() {
+	if x.failAfterText() {
 		return
 	}
 	if len(x.Chunks) > 0 {
@@ -204,8 +205,9 @@ func (o openAIResponses) stream(x *exchange) {
 			event, field = "custom_tool_call_input", "input"
 		}
 		s.open(item, object{"status": "in_progress", field: ""})
-		for _, half := range halves(call.Args) {
-			s.within(event+".delta", object{"delta": half})
+		x.eachPiece(call, func(piece string) { s.within(event+".delta", object{"delta": piece}) })
+		if x.failInCall(call) {
+			return
 		}
 		s.within(event+".done", object{field: call.Args})
 		s.close()

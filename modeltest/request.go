@@ -77,6 +77,9 @@ type ToolCall struct {
 	Namespace string `json:"namespace,omitzero"`
 	// Args is a JSON object.
 	Args string `json:"args"`
+
+	// pieces are the deltas of a call made by [CallInPieces].
+	pieces *[]string
 }
 
 // A ToolResult is the client's answer to a [ToolCall].

@@ -46,6 +46,8 @@ type Failure struct {
 	// WholeCredential says that a rate limit covers every model of the key or
 	// login. Auth, billing, network and unavailable always do.
 	WholeCredential bool
+	// Dropped says that the connection was reset or closed before any response.
+	Dropped bool
 }
 
 // Error returns Message, without the hint.
@@ -88,9 +90,9 @@ func classify(status int, words string) Reason {
 	if status >= 500 {
 		return ServerError
 	}
-	// Vendors answer 400 for a bad key, an empty balance and a long prompt alike.
+	// Vendors answer 400 for a bad key, an empty balance, a long prompt and a refusal alike.
 	reason := reasonFromWording(words)
-	if status >= 400 && reason != Auth && reason != Billing && reason != ContextOverflow && reason != ModelNotFound {
+	if status >= 400 && reason != Auth && reason != Billing && reason != ContextOverflow && reason != ModelNotFound && reason != Refused {
 		return Format
 	}
 	return reason
@@ -103,6 +105,10 @@ func reasonFromWording(words string) Reason {
 	}{
 		// First, as the usage text that follows a rejected flag may hold any of the others.
 		{Unavailable, "unknown option|unknown argument|unknown flag|unrecognized option|unrecognized argument|unexpected argument"},
+		// Whole clauses, since a mistake here stops the chain.
+		{Refused, "blocked by content filtering policy|appears to violate our usage policy|violating our usage policy|" +
+			"rejected as a result of our safety system|content management policy|content_policy_violation|" +
+			"flagged for potentially high-risk cyber|flagged for possible cybersecurity risk"},
 		{SessionExpired, "no conversation found|session not found|conversation not found|session expired|session has expired|" +
 			"invalid session|unknown session|no saved session|no previous sessions|no such session"},
 		{ContextOverflow, "prompt is too long|prompt too long|context length|context_length|context window|" +

@@ -11,8 +11,10 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"example.com/pinch/internal/jsonbody"
@@ -76,7 +78,9 @@ func EndedEarly() *plugin.Failure {
 func (c Call) post(ctx context.Context, handle func(sse.Event) (bool, error)) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	request, err := c.request(ctx)
+	var connected atomic.Bool
+	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
+	request, err := c.request(httptrace.WithClientTrace(ctx, trace))
 	if err != nil {
 		return err
 	}
@@ -85,7 +89,10 @@ func (c Call) post(ctx context.Context, handle func(sse.Event) (bool, error)) er
 	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	response, err := client.Do(request)
 	if err != nil {
-		return transportFailure("cannot reach "+request.URL.Host, err)
+		failure := transportFailure("cannot reach "+request.URL.Host, err)
+		// Each platform and HTTP version has its own errors for a connection that was lost.
+		failure.Dropped = connected.Load() && failure.Reason == plugin.Network
+		return failure
 	}
 	defer response.Body.Close()
 
