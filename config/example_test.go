@@ -50,9 +50,9 @@ func ExampleError() {
 	}
 	defer os.RemoveAll(stateDir)
 
-	_, err = config.Parse([]byte(`{agents: {defaults: {modle: "echo-cli"}}}`), config.Source{StateDir: stateDir})
+	_, err = config.Parse([]byte(`{agents: {defaults: {mdel: "echo-cli"}}}`), config.Source{StateDir: stateDir})
 	if fault, ok := errors.AsType[*config.Error](err); ok {
 		fmt.Printf("line %d, %s: %s\n", fault.Line, fault.Key, fault.Problem)
 	}
-	// Output: line 1, agents.defaults.modle: unknown key; did you mean model?
+	// Output: line 1, agents.defaults.mdel: unknown key; did you mean model?
 }

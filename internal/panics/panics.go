@@ -22,7 +22,7 @@ func Catch(work func() error) (err error) {
 	return work()
 }
 
-// Recover, when deferred, turns a panic into the function's error.
+// Recover turns a panic into the error of the function that defers it.
 func Recover(err *error) {
 	if value := recover(); value != nil {
 		*err = &Error{Value: value, Stack: string(debug.Stack())}

@@ -55,7 +55,7 @@ func Tidy(messages []plugin.Message, issuer string, validID func(string) bool) [
 			i++
 		}
 		if i < len(tidy) {
-			tidy[i].Parts = append(results, unmoved(tidy[i].Parts, moved)...)
+			tidy[i].Parts = slices.Concat(results, unmoved(tidy[i].Parts, moved))
 		} else if len(results) > 0 {
 			tidy = append(tidy, plugin.Message{Role: plugin.User, Parts: results})
 		}
