@@ -18,6 +18,8 @@ import (
 type Playback struct {
 	script []string
 	wrote  chan struct{}
+	// ended closes with the test. The client may still write after that.
+	ended <-chan struct{}
 	// Deltas counts the bytes of streamed text.
 	Deltas int
 	// Session is the id that SessionOpened gave.
@@ -38,8 +40,10 @@ func (p *Playback) ReadLine() ([]byte, error) {
 		if output, ok := strings.CutPrefix(line, "< "); ok {
 			return []byte(output), nil
 		}
-		if _, open := <-p.wrote; !open {
-			break
+		select {
+		case <-p.wrote:
+		case <-p.ended:
+			return nil, io.EOF
 		}
 	}
 	return nil, io.EOF
@@ -91,8 +95,7 @@ func (p *Playback) Permit(use plugin.ToolUse) plugin.Verdict {
 
 // Play opens a session with an agent that follows script, and runs one turn.
 func Play(t *testing.T, open plugin.LiveProtocol, script []string, launch plugin.Launch, prompt plugin.Prompt) (*Playback, plugin.Reply, error) {
-	p := &Playback{script: script, wrote: make(chan struct{}, 100)}
-	t.Cleanup(func() { close(p.wrote) })
+	p := &Playback{script: script, wrote: make(chan struct{}, 100), ended: t.Context().Done()}
 	launch.Dir, launch.Env = t.TempDir(), plugin.Env{"TOKEN": "secret"}
 	launch.MCP = &plugin.MCPServer{Name: "openclaw", URL: "http://127.0.0.1/mcp", TokenVariable: "TOKEN"}
 	session, err := open(t.Context(), p, &launch)
