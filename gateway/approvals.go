@@ -130,7 +130,7 @@ func (a *approvals) addWatchers(count int) {
 
 func (a *approvals) answer(w http.ResponseWriter, r *http.Request) {
 	var answer gatewayapi.Answer
-	if !readJSON(w, r, &answer) {
+	if !readControl(w, r, &answer) {
 		return
 	}
 	q := a.take(r.PathValue("id"))

@@ -25,9 +25,11 @@ type modelAPIOptions struct {
 	approve func(context.Context, pinch.Approval) bool
 	// finished is told how each turn that reached the engine ended.
 	finished func(*pinch.Result, error)
+	// bodies reads the requests. The default has a budget of its own.
+	bodies *bodies
 	// writeTimeout is how long a caller may stop reading. The default is 30 s.
 	writeTimeout time.Duration
-	// pingInterval is the longest silence of a stream that has begun. The default is 15 s.
+	// pingInterval is the longest silence of a stream. The default is 15 s.
 	pingInterval time.Duration
 }
 
@@ -35,7 +37,6 @@ type modelAPIOptions struct {
 type modelAPIs struct {
 	modelAPIOptions
 	engine *pinch.Engine
-	bodies bodies
 }
 
 // A clientAPI is one of the protocols in which callers can ask for a turn.
@@ -94,6 +95,7 @@ func mountModelAPIs(mux *http.ServeMux, engine *pinch.Engine, options modelAPIOp
 	options.log = cmp.Or(options.log, slog.New(slog.DiscardHandler))
 	options.writeTimeout = cmp.Or(options.writeTimeout, 30*time.Second)
 	options.pingInterval = cmp.Or(options.pingInterval, 15*time.Second)
+	options.bodies = cmp.Or(options.bodies, newBodies())
 	a := &modelAPIs{modelAPIOptions: options, engine: engine}
 
 	var paths []string
@@ -125,19 +127,18 @@ func only(method string, handler http.HandlerFunc) http.HandlerFunc {
 }
 
 // endpoint decodes an API's requests for serve, unless the config has turned the API off.
-func (a *modelAPIs) endpoint(api clientAPI, serve func(http.ResponseWriter, *http.Request, *wire.Exchange)) http.Handler {
+func (a *modelAPIs) endpoint(api clientAPI, serve func(http.ResponseWriter, *http.Request, *wire.Exchange, time.Time)) http.Handler {
 	return only(http.MethodPost, func(w http.ResponseWriter, r *http.Request) {
+		arrived := time.Now()
 		if a.engine.Config().Gateway.Disabled[api.key] {
 			writeError(w, r, http.StatusNotFound, "this endpoint is off; set gateway.http.endpoints."+api.key+".enabled to true")
 			return
 		}
 		var exchange *wire.Exchange
-		decoded := a.bodies.read(w, r, func(body []byte) (err error) {
+		decode := func(body []byte) (err error) {
 			exchange, err = api.decode(body)
 			return err
-		})
-		if decoded {
-			serve(w, r, exchange)
 		}
+		a.bodies.serve(w, r, decode, func() { serve(w, r, exchange, arrived) })
 	})
 }

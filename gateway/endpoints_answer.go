@@ -17,7 +17,7 @@ import (
 )
 
 // answer runs the turn that a request asks for. A disconnect cancels it.
-func (a *modelAPIs) answer(w http.ResponseWriter, r *http.Request, exchange *wire.Exchange) {
+func (a *modelAPIs) answer(w http.ResponseWriter, r *http.Request, exchange *wire.Exchange, arrived time.Time) {
 	turn, err := a.turnOf(r.Header, exchange)
 	if err != nil {
 		writeRefusal(w, r, refusalOf(err))
@@ -26,10 +26,13 @@ func (a *modelAPIs) answer(w http.ResponseWriter, r *http.Request, exchange *wir
 	ctx, cancel := context.WithCancelCause(r.Context())
 	defer cancel(nil)
 	out := &delivery{w: w, options: &a.modelAPIOptions, cancel: cancel, ignored: exchange.Ignored}
-	out.responder = exchange.Respond(exchange.Model, &out.events)
+	out.responder = exchange.Respond(&out.events)
+	out.responder.SetModel(exchange.Model)
+	out.calls.To = out.responder
 	defer out.close()
 	if exchange.Stream {
 		turn.OnEvent = out.onEvent
+		out.startPinging(arrived)
 	}
 
 	result, err := a.engine.Run(ctx, turn)
@@ -58,7 +61,8 @@ func (a *modelAPIs) answer(w http.ResponseWriter, r *http.Request, exchange *wir
 }
 
 // A delivery carries one turn to its caller. It holds the status line back
-// until there is content, so that a chain that fails gets an error's status.
+// until there is content or a ping is due, so that a chain that fails quickly gets
+// an error's status.
 type delivery struct {
 	w       http.ResponseWriter
 	options *modelAPIOptions
@@ -68,6 +72,7 @@ type delivery struct {
 	// mu orders the engine's events and the pings, until closed is set.
 	mu        sync.Mutex
 	responder wire.Responder
+	calls     wire.CallStream
 	events    wire.Events
 	attempt   pinch.Event
 	notices   []string
@@ -89,6 +94,7 @@ func (d *delivery) onEvent(event pinch.Event) {
 	switch {
 	case event.Kind == pinch.AttemptStarted, event.Kind == pinch.SettingsIgnored:
 		d.attempt = event
+		d.responder.SetModel(event.Model)
 	case event.Kind == pinch.Notice:
 		d.notices = append(d.notices, event.Text)
 	case event.Kind == pinch.Text && event.Text != "":
@@ -97,6 +103,8 @@ func (d *delivery) onEvent(event pinch.Event) {
 		d.responder.Thinking(event.Text)
 	case event.Kind == pinch.ThinkingEnd && event.Reasoning != nil:
 		d.responder.ThinkingEnd(*event.Reasoning)
+	case event.Kind == pinch.ToolArguments:
+		d.calls.Write(*event.Call, event.Text)
 	}
 	// Deltas that arrive together leave in one write: the goroutine runs as soon
 	// as the backend waits for more. The first one and a backlog go at once.
@@ -125,7 +133,18 @@ func (d *delivery) flushLater() {
 	d.flush()
 }
 
+// startPinging counts the first silence from the request's arrival.
+func (d *delivery) startPinging(arrived time.Time) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.pinger = time.AfterFunc(d.options.pingInterval-time.Since(arrived), func() { d.inBackground(d.ping) })
+}
+
 func (d *delivery) ping() {
+	if !d.started {
+		// The candidate of the moment may yet fail, and a header cannot be taken back.
+		d.attempt = pinch.Event{}
+	}
 	d.responder.Ping()
 	d.flush()
 }
@@ -149,9 +168,6 @@ func (d *delivery) flush() {
 	if !d.broken {
 		d.breakOn(http.NewResponseController(d.w).Flush())
 	}
-	if d.pinger == nil {
-		d.pinger = time.AfterFunc(d.options.pingInterval, func() { d.inBackground(d.ping) })
-	}
 	d.pinger.Reset(d.options.pingInterval)
 }
 
@@ -171,7 +187,9 @@ func (d *delivery) start(contentType string) {
 	header.Set("Content-Type", contentType)
 	header.Set("Cache-Control", "no-store")
 	header.Set("X-Accel-Buffering", "no") // Or nginx holds a stream back.
-	header.Set("X-Pinch-Model", headerText(d.attempt.Model))
+	if d.attempt.Model != "" {
+		header.Set("X-Pinch-Model", headerText(d.attempt.Model))
+	}
 	if ignored := slices.Concat(d.ignored, d.attempt.Ignored); len(ignored) > 0 {
 		header.Set("X-Pinch-Ignored", headerText(strings.Join(ignored, ", ")))
 	}
@@ -217,6 +235,10 @@ func (d *delivery) breakOn(err error) {
 
 func (d *delivery) finish(result *pinch.Result, exchange *wire.Exchange) {
 	d.attempt, d.notices = pinch.Event{Model: result.Ref(), Ignored: result.Ignored}, result.Notices
+	// No model answers a chat command.
+	if result.Model != "" {
+		d.responder.SetModel(result.Ref())
+	}
 	answer := wire.Answer{
 		Text: result.Text, Reasoning: result.Reasoning, Calls: result.ToolCalls,
 		Stop: result.Stop, StopText: result.StopText, Usage: result.Usage,
@@ -225,6 +247,7 @@ func (d *delivery) finish(result *pinch.Result, exchange *wire.Exchange) {
 		answer.Reasoning = nil
 	}
 	if exchange.Stream {
+		d.calls.Complete(answer.Calls)
 		d.responder.Finish(answer)
 		d.send()
 		return

@@ -88,6 +88,7 @@ func (r *refusal) explain(attempts []pinch.Attempt) {
 		status    int
 		transient bool
 	}{
+		{plugin.Refused, http.StatusBadRequest, false},
 		{plugin.ContextOverflow, http.StatusBadRequest, false},
 		{plugin.RateLimit, http.StatusTooManyRequests, true},
 		{plugin.Overloaded, http.StatusServiceUnavailable, true},

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"time"
 
 	"example.com/pinch/internal/history"
 	"example.com/pinch/internal/wire"
@@ -92,7 +93,7 @@ func (a *modelAPIs) showModel(w http.ResponseWriter, r *http.Request) {
 
 // countTokens estimates, and says so: any model of the chain may answer, each
 // counts differently, and a CLI cannot be asked.
-func (a *modelAPIs) countTokens(w http.ResponseWriter, r *http.Request, exchange *wire.Exchange) {
+func (a *modelAPIs) countTokens(w http.ResponseWriter, r *http.Request, exchange *wire.Exchange, _ time.Time) {
 	if _, err := a.turnOf(r.Header, exchange); err != nil {
 		writeRefusal(w, r, refusalOf(err))
 		return

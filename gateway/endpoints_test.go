@@ -133,7 +133,7 @@ func servedAPIs() []servedAPI {
 		},
 		{
 			"/v1/responses", modeltest.OpenAIResponses, openairesponses.Stream, `{"type":"output_text","text":"Hello from the model."`,
-			`"code":"rate_limit_exceeded"`, "event: response.failed\n", ": keep-alive", "response.completed",
+			`"code":"rate_limit_exceeded"`, "event: response.failed\n", "event: keepalive", "response.completed",
 		},
 	}
 }
@@ -178,10 +178,10 @@ func TestToolLoopAcrossProtocols(t *testing.T) {
 				answer, err := caller.client(t.Context(), plugin.Endpoint{BaseURL: r.url}, request, func(e plugin.Event) {
 					if e.Kind == plugin.TextDelta {
 						text += e.Text
-					} else if e.Kind != plugin.ThinkingDelta {
+					} else if e.Kind == plugin.ThinkingEnd || e.Kind == plugin.ToolCalled {
 						said.Parts = append(said.Parts, plugin.Part{Thinking: e.Thinking, Call: e.Call})
 					}
-					if e.Call != nil {
+					if e.Kind == plugin.ToolCalled {
 						results.Parts = append(results.Parts, plugin.Part{Result: &plugin.ToolResult{CallID: e.Call.ID, Parts: []plugin.Part{{Text: string(e.Call.Args)}}}})
 					}
 				})
@@ -205,7 +205,7 @@ func TestToolLoopAcrossProtocols(t *testing.T) {
 }
 
 func TestStatusWaitsForContent(t *testing.T) {
-	eachAPI(t, modelAPIOptions{pingInterval: time.Millisecond}, func(r *apiRig, api servedAPI) {
+	eachAPI(t, modelAPIOptions{}, func(r *apiRig, api servedAPI) {
 		r.first.Always(modeltest.RateLimit(time.Hour))
 		got := r.call(api.path, greeting("best", true))
 		r.expect(got, http.StatusOK, api.end)

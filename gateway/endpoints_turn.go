@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 
 	"example.com/pinch"
@@ -49,6 +50,7 @@ func (a *modelAPIs) turnOf(header http.Header, exchange *wire.Exchange) (pinch.T
 		Agent: agent.ID, SessionKey: cmp.Or(header.Get("X-Pinch-Session"), header.Get("X-Openclaw-Session-Key")),
 		Messages: exchange.Messages, System: exchange.System, Tools: exchange.Tools, Params: exchange.Params, Thinking: exchange.Thinking,
 		Plain: !isAgent, NoReset: exchange.Stream, HideThinking: exchange.HideThinking, Channel: "http",
+		StreamCalls: exchange.Stream, Retry: isRetry(header),
 	}
 	model := exchange.Model
 	if isAgent {
@@ -61,6 +63,12 @@ func (a *modelAPIs) turnOf(header http.Header, exchange *wire.Exchange) (pinch.T
 	}
 	turn.Model, err = a.chosenModel(agent, cmp.Or(header.Get("X-Openclaw-Model"), model))
 	return turn, err
+}
+
+// isRetry reads the count that the vendors' libraries send with each try.
+func isRetry(header http.Header) bool {
+	count, err := strconv.Atoi(header.Get("X-Stainless-Retry-Count"))
+	return err == nil && count > 0
 }
 
 // agent finds an agent by id. With no id, or "default", it is the first.

@@ -13,6 +13,7 @@ import (
 
 	"example.com/pinch"
 	"example.com/pinch/internal/gatewayapi"
+	"example.com/pinch/internal/wire"
 	"example.com/pinch/plugin"
 )
 
@@ -20,9 +21,11 @@ import (
 // nothing ran, so the client may run the turn elsewhere. A disconnect cancels it.
 func (s *Server) turn(w http.ResponseWriter, r *http.Request) {
 	var request gatewayapi.Turn
-	if !readJSON(w, r, &request) {
-		return
-	}
+	decode := func(body []byte) error { return wire.DecodeBody(body, &request) }
+	s.bodies.serve(w, r, decode, func() { s.runTurn(w, r, &request) })
+}
+
+func (s *Server) runTurn(w http.ResponseWriter, r *http.Request, request *gatewayapi.Turn) {
 	if request.Caller != nil && !s.standsInFor(w, r, request.Caller) {
 		return
 	}
@@ -62,7 +65,7 @@ func milliseconds(count int64) time.Duration {
 // match says whether the gateway would take a caller's turns.
 func (s *Server) match(w http.ResponseWriter, r *http.Request) {
 	var caller gatewayapi.Caller
-	if readJSON(w, r, &caller) && s.standsInFor(w, r, &caller) {
+	if readControl(w, r, &caller) && s.standsInFor(w, r, &caller) {
 		writeAPIJSON(w, http.StatusOK, struct{}{})
 	}
 }

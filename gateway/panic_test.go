@@ -82,6 +82,7 @@ func TestAPanicInAStreamEndsItsTurn(t *testing.T) {
 		out := &delivery{w: httptest.NewRecorder(), options: &options, cancel: cancel}
 		defer out.close()
 		out.responder = badPinger{events: &out.events}
+		out.startPinging(time.Now())
 		out.onEvent(pinch.Event{Kind: pinch.Text, Text: "hi"})
 		<-ctx.Done()
 		if cause := context.Cause(ctx); !strings.Contains(cause.Error(), "a bug in pinging") {

@@ -63,6 +63,7 @@ type Server struct {
 	signIns       signIns
 	meters        *meters
 	work          work
+	bodies        *bodies
 	// configError is why the last reload failed, or nil.
 	configError atomic.Pointer[string]
 
@@ -90,7 +91,7 @@ type Server struct {
 func New(engine *pinch.Engine, options Options) (*Server, error) {
 	s := &Server{
 		engine: engine, options: options, log: options.Logger, started: time.Now(), localKey: rand.Text(),
-		open: http.NewServeMux(), guarded: http.NewServeMux(), approvals: newApprovals(),
+		open: http.NewServeMux(), guarded: http.NewServeMux(), approvals: newApprovals(), bodies: newBodies(),
 	}
 	if s.log == nil {
 		s.log = slog.New(slog.DiscardHandler)
@@ -121,6 +122,7 @@ func (s *Server) route() {
 		log:      s.log,
 		approve:  func(ctx context.Context, approval pinch.Approval) bool { return s.approvals.ask(ctx, approval, nil) },
 		finished: s.finished,
+		bodies:   s.bodies,
 	})
 	s.guarded.Handle("/v1/", s.work.admit(models))
 	s.guarded.Handle("/metrics", only(http.MethodGet, s.meters.serve))

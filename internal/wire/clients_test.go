@@ -2,6 +2,8 @@ package wire_test
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -38,11 +40,14 @@ type outcome struct {
 	text, thought string
 	parts         []plugin.Part
 	calls         []plugin.ToolCall
-	ignored       []string
-	err           error
+	// written is the arguments that came in pieces, by a call's id and name.
+	written map[string]string
+	ignored []string
+	err     error
 }
 
 func ask(t testing.TB, stream plugin.API, endpoint plugin.Endpoint, request *plugin.Request) (o outcome) {
+	o.written = map[string]string{}
 	o.Reply, o.err = stream(t.Context(), endpoint, request, func(e plugin.Event) {
 		switch e.Kind {
 		case plugin.TextDelta:
@@ -51,6 +56,8 @@ func ask(t testing.TB, stream plugin.API, endpoint plugin.Endpoint, request *plu
 			o.thought += e.Text
 		case plugin.ThinkingEnd:
 			o.parts = append(o.parts, plugin.Part{Thinking: e.Thinking})
+		case plugin.ToolCallDelta:
+			o.written[e.Call.ID+e.Call.Name] += e.Text
 		case plugin.ToolCalled:
 			o.parts, o.calls = append(o.parts, plugin.Part{Call: e.Call}), append(o.calls, *e.Call)
 		case plugin.Ignored:
@@ -138,6 +145,9 @@ func TestFaults(t *testing.T) {
 			{modeltest.Status(529), plugin.Overloaded},
 			{modeltest.NoCredit(), plugin.Billing},
 			{modeltest.Overflow(), plugin.ContextOverflow},
+			{modeltest.Refusal(), plugin.Refused},
+			{modeltest.Reply{Chunks: []string{"a", "b", "c"}, Garble: 2}, plugin.ServerError},
+			{modeltest.CallInPieces("look", `{"at":`).Then(modeltest.Cut()), plugin.Network},
 			{modeltest.StreamError(429), plugin.RateLimit},
 			{modeltest.Text("half").Then(modeltest.StreamError(500)), plugin.ServerError},
 			{modeltest.Text("half").Then(modeltest.Cut()), plugin.Network},
@@ -154,6 +164,53 @@ func TestFaults(t *testing.T) {
 		endpoint.BaseURL = server.URL + "/"
 		if got := ask(t, c.stream, endpoint, hello(c.model)); got.Stop != plugin.StopLength {
 			t.Errorf("got %+v", got)
+		}
+	})
+}
+
+func TestCallsAreReportedAsTheyAreWritten(t *testing.T) {
+	eachClient(t, func(t *testing.T, c client, server *modeltest.Server, endpoint plugin.Endpoint) {
+		// The model goes on only once the piece before has been reported.
+		gate := make(chan struct{}, 3)
+		reply := modeltest.CallInPieces("look", `{"at":`, `"here"`, `}`)
+		reply.Gate = gate
+		server.Enqueue(reply)
+		var pieces []string
+		_, err := c.stream(t.Context(), endpoint, hello(c.model), func(e plugin.Event) {
+			if e.Kind == plugin.ToolCallDelta && e.Text != "" {
+				pieces = append(pieces, e.Text)
+				gate <- struct{}{}
+			}
+		})
+		if got := strings.Join(pieces, " "); err != nil || got != `{"at": "here" }` {
+			t.Errorf("got %s, %v", got, err)
+		}
+	})
+}
+
+func TestKeepAlivesAreNoSignOfWork(t *testing.T) {
+	eachClient(t, func(t *testing.T, c client, server *modeltest.Server, endpoint plugin.Endpoint) {
+		server.Enqueue(modeltest.KeepAlives(time.Millisecond))
+		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+		defer cancel()
+		_, err := c.stream(ctx, endpoint, hello(c.model), func(e plugin.Event) { t.Errorf("got %+v", e) })
+		if !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("got %v", err)
+		}
+	})
+}
+
+func TestOnlyALostConnectionIsDropped(t *testing.T) {
+	eachClient(t, func(t *testing.T, c client, server *modeltest.Server, endpoint plugin.Endpoint) {
+		dropped := func() bool {
+			failure, ok := errors.AsType[*plugin.Failure](ask(t, c.stream, endpoint, hello(c.model)).err)
+			return ok && failure.Reason == plugin.Network && failure.Dropped
+		}
+		server.Enqueue(modeltest.ConnectionReset(), modeltest.Text("half").Then(modeltest.Cut()))
+		reset, cut := dropped(), dropped()
+		endpoint.BaseURL = modeltest.RefusedURL(t)
+		if refused := dropped(); !reset || cut || refused {
+			t.Errorf("reset: %t, cut: %t, refused: %t", reset, cut, refused)
 		}
 	})
 }
@@ -195,7 +252,17 @@ func oddStreams() []oddStream {
 		{"cut by the limit", anthropic.Stream, []string{startCall, halfArgs, stopped("max_tokens")}, "length"},
 		{"bad arguments", anthropic.Stream, []string{startCall, halfArgs, stopped("tool_use")}, "format"},
 		{"clean early end", anthropic.Stream, []string{startCall}, "network"},
-		{"not JSON", anthropic.Stream, []string{"oops"}, "format"},
+		{"not JSON", anthropic.Stream, []string{"oops"}, "server_error"},
+		{"half an event", openaichat.Stream, []string{chatDelta(`{"content":"a"}`) + "\n\n" + `ent":"b"}}]}`, chatEnd("stop")}, "a server_error"},
+		{"a filter's code", openaichat.Stream, []string{`{"error":{"code":"content_filter","message":"x"}}`}, "refused"},
+		{"a router's moderation", openaichat.Stream, []string{`{"error":{"code":403,"message":"x","metadata":{"flagged_input":"y"}}}`}, "refused"},
+		{"a flagged prompt", openairesponses.Stream, []string{`{"error":{"code":"invalid_prompt","message":"limited for safety reasons"}}`}, "refused"},
+		{"a malformed prompt", openairesponses.Stream, []string{`{"error":{"code":"invalid_prompt","message":"expected a string"}}`}, "format"},
+		{"items with no index", openairesponses.Stream, []string{
+			`{"type":"response.output_item.added","output_index":1,"item":{"type":"function_call","call_id":"a","name":"f"}}`,
+			`{"type":"response.output_item.done","item":{"type":"function_call","call_id":"a","name":"f","arguments":"{\"a\":1}"}}`,
+			`{"type":"response.completed"}`,
+		}, `f{"a":1} tool_use`},
 		{"no index or id", openaichat.Stream, []string{
 			chatCall(`{"function":{"name":"f","arguments":"{\"a\":1}"}}`), chatCall(`{"function":{"name":"f","arguments":{"a":2}}}`), chatEnd("stop"),
 		}, `f{"a":1} f{"a":2} tool_use`},
@@ -225,6 +292,9 @@ func TestOddStreams(t *testing.T) {
 		words, ids := strings.Fields(got.text), map[string]bool{"": true}
 		for _, call := range got.calls {
 			words, ids[call.ID] = append(words, call.Name+string(call.Args)), true
+			if written, ok := got.written[call.ID+call.Name]; !ok || cmp.Or(written, "{}") != string(call.Args) {
+				t.Errorf("%s: the pieces were %q", c.name, got.written)
+			}
 		}
 		end := string(got.Stop)
 		if got.err != nil {

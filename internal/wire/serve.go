@@ -34,25 +34,28 @@ type Exchange struct {
 	User string
 	// Ignored names what the request asked for and no backend will be told.
 	Ignored []string
-	// Respond returns the writer of the answer, which names the given model.
-	Respond func(model string, events *Events) Responder
+	// Respond returns the writer of the answer.
+	Respond func(events *Events) Responder
 
 	droppedTool bool
 	toolIndex   map[string]int
 }
 
 // A Responder writes one answer in a protocol's shape: as a stream, through
-// its [Events], or whole. It adds no event before it has something to show.
+// its [Events], or whole. Until a Ping, it adds no event before it has something to show.
 type Responder interface {
+	// SetModel names the model in what is written from now on.
+	SetModel(model string)
 	Text(delta string)
 	Thinking(delta string)
 	// ThinkingEnd closes a reasoning block, which may have had no deltas.
 	ThinkingEnd(block plugin.Thinking)
-	// Finish adds the tool calls and ends the stream.
+	CallWriter
+	// Finish ends a stream that has been given all its text and calls.
 	Finish(Answer)
 	// Fail ends a stream that has begun.
 	Fail(Error)
-	// Ping keeps a stream that has begun open.
+	// Ping adds what the protocol's clients take as a sign of life. It may come first.
 	Ping()
 	// Whole returns the body for a caller that does not stream.
 	Whole(Answer) any

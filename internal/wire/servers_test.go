@@ -79,8 +79,10 @@ func TestCodexToolsKeepTheirForm(t *testing.T) {
 	}
 	answer := wire.Answer{Calls: []plugin.ToolCall{*x.Messages[1].Parts[0].Call, *x.Messages[1].Parts[1].Call, {ID: "c", Name: "goals__get"}}}
 	var events wire.Events
-	x.Respond("m", &events).Finish(answer)
-	for _, got := range []string{string(events.Pending), jsonOf(x.Respond("m", nil).Whole(answer))} {
+	responder := x.Respond(&events)
+	(&wire.CallStream{To: responder}).Complete(answer.Calls)
+	responder.Finish(answer)
+	for _, got := range []string{string(events.Pending), jsonOf(x.Respond(nil).Whole(answer))} {
 		for _, want := range []string{
 			`"call_id":"a","name":"exec","namespace":"functions","input":"f()"`,
 			`"call_id":"b","arguments":{"query":"goal"},"execution":"client"`,

@@ -7,7 +7,6 @@ import (
 	"crypto/rand"
 	"encoding/base64"
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -147,50 +146,6 @@ func EmitIgnored(asked *plugin.Request, sent plugin.Params, thinks bool, emit fu
 	if len(names) > 0 {
 		emit(plugin.Event{Kind: plugin.Ignored, Settings: names})
 	}
-}
-
-// A DraftCall is a tool call whose arguments are still arriving.
-type DraftCall struct {
-	ID, Name, Signature string
-	Args                []byte
-}
-
-// Conclude reports the calls of a finished answer, and completes its reply.
-// A call that the token limit cut short is dropped: it must never run.
-func Conclude(reply plugin.Reply, drafts []*DraftCall, emit func(plugin.Event)) (plugin.Reply, error) {
-	reply.ContextTokens = reply.Usage.Total()
-	var calls []*plugin.ToolCall
-	used := map[string]bool{"": true}
-	cut := reply.Stop == plugin.StopLength || reply.Stop == plugin.StopRefusal
-	for i, draft := range drafts {
-		args, ok := ParseArgs(string(draft.Args))
-		if cut && i == len(drafts)-1 && (!ok || len(draft.Args) == 0) {
-			break
-		}
-		if !ok || draft.Name == "" {
-			return reply, &plugin.Failure{
-				Reason:  plugin.Format,
-				Message: fmt.Sprintf("the model's call of the tool %.80q lacks a name or a JSON object of arguments", draft.Name),
-			}
-		}
-		if used[draft.ID] {
-			draft.ID = NewID("call_")
-		}
-		used[draft.ID] = true
-		calls = append(calls, &plugin.ToolCall{ID: draft.ID, Name: draft.Name, Args: args, Signature: draft.Signature})
-	}
-	for _, call := range calls {
-		emit(plugin.Event{Kind: plugin.ToolCalled, Call: call})
-	}
-	// Compatible servers often report an ordinary end after a call.
-	switch {
-	case cut:
-	case len(calls) > 0:
-		reply.Stop = plugin.StopToolUse
-	case reply.Stop != plugin.StopSequence:
-		reply.Stop = plugin.StopEnd
-	}
-	return reply, nil
 }
 
 // Version reads a model's generation from the numbers in its name, as 46 for

@@ -47,8 +47,8 @@ func Decode(body []byte) (*wire.Exchange, error) {
 	}
 	// A caller that did not ask for reasoning looks for the text in the first block.
 	d.HideThinking = r.Thinking.Type == "" || r.Thinking.Type == "disabled"
-	d.Respond = func(model string, events *wire.Events) wire.Responder {
-		return &responder{id: wire.NewID("msg_"), model: model, events: events}
+	d.Respond = func(events *wire.Events) wire.Responder {
+		return &responder{id: wire.NewID("msg_"), events: events}
 	}
 	return &d.Exchange, d.Check()
 }

@@ -22,6 +22,8 @@ type responder struct {
 	open   string
 }
 
+func (r *responder) SetModel(model string) { r.model = model }
+
 func (r *responder) add(e event) { r.events.Add(e.Type, &e) }
 
 func (r *responder) message() *response {
@@ -84,16 +86,18 @@ func forCaller(thinking plugin.Thinking) plugin.Thinking {
 	return thinking
 }
 
+func (r *responder) StartCall(call plugin.ToolCall) {
+	call.Args = jsontext.Value("{}")
+	r.start(callBlock(&call))
+}
+
+func (r *responder) Arguments(text string) {
+	r.extend(delta{Type: "input_json_delta", PartialJSON: text})
+}
+
 func (r *responder) Finish(answer wire.Answer) {
 	if answer.Text == "" && len(answer.Calls) == 0 {
 		r.start(textBlock(""))
-	}
-	for _, call := range answer.Calls {
-		b := callBlock(&call)
-		input := string(b.Input)
-		b.Input = jsontext.Value("{}")
-		r.start(b)
-		r.extend(delta{Type: "input_json_delta", PartialJSON: input})
 	}
 	r.stop()
 	reason, sequence := stopOf(answer)
@@ -106,6 +110,7 @@ func (r *responder) Finish(answer wire.Answer) {
 
 func (r *responder) Fail(e wire.Error) { r.events.Add("error", ErrorBody(e)) }
 
+// Ping leaves message_start for the first content, since only that event names the model.
 func (r *responder) Ping() { r.add(event{Type: "ping"}) }
 
 func (r *responder) Whole(answer wire.Answer) any {

@@ -32,7 +32,7 @@ func Stream(ctx context.Context, endpoint plugin.Endpoint, request *plugin.Reque
 	if r.reply.Stop == "" {
 		return r.reply, cmp.Or[error](err, httpapi.EndedEarly())
 	}
-	return wire.Conclude(r.reply, r.calls, emit)
+	return r.calls.Conclude(r.reply, emit)
 }
 
 // A reader turns the events of one response into ours.
@@ -42,7 +42,7 @@ type reader struct {
 	emit   func(plugin.Event)
 	reply  plugin.Reply
 
-	calls []*wire.DraftCall
+	calls wire.Drafts
 	// openCalls is by block index.
 	openCalls map[int]*wire.DraftCall
 	thinking  *plugin.Thinking
@@ -73,7 +73,9 @@ func (r *reader) handle(raw sse.Event) (done bool, err error) {
 			Input: cmp.Or(now.Input, had.Input), Output: cmp.Or(now.Output, had.Output),
 			CacheRead: cmp.Or(now.CacheRead, had.CacheRead), CacheWrite: cmp.Or(now.CacheWrite, had.CacheWrite),
 		}
-		return false, r.stop(e.Delta)
+		err := r.stop(e.Delta)
+		// Nothing is left to wait for, and some servers never send message_stop.
+		return r.reply.Stop != "" && now.Output > 0, err
 	case "message_stop":
 		r.reply.Stop = cmp.Or(r.reply.Stop, plugin.StopEnd)
 		return true, nil
@@ -90,15 +92,16 @@ func (r *reader) startBlock(index int, b block) {
 		r.thinking = new(b.reasoning(r.issuer))
 		r.addDelta(index, delta{Thinking: r.thinking.Text})
 	case "tool_use":
-		call := &wire.DraftCall{ID: b.ID, Name: b.Name}
+		var input string
 		// Some compatible servers send the whole input here, with no deltas.
 		if len(b.Input) > len("{ }") && b.Input.Kind() == '{' {
-			call.Args = b.Input
+			input = string(b.Input)
 		}
 		if r.openCalls == nil {
 			r.openCalls = map[int]*wire.DraftCall{}
 		}
-		r.calls, r.openCalls[index] = append(r.calls, call), call
+		r.openCalls[index] = r.calls.Add(b.ID, b.Name)
+		r.calls.Write(r.openCalls[index], input, r.emit)
 	}
 }
 
@@ -106,13 +109,13 @@ func (r *reader) addDelta(index int, d delta) {
 	switch {
 	case d.Text != "":
 		r.emit(plugin.Event{Kind: plugin.TextDelta, Text: d.Text})
-	case d.Thinking != "" && r.thinking != nil:
+	case d.PartialJSON != "" && r.openCalls[index] != nil:
+		r.calls.Write(r.openCalls[index], d.PartialJSON, r.emit)
+	case r.thinking != nil:
+		// Reasoning that is hidden has no text, but shows that the model is working.
+		r.thinking.Signature = cmp.Or(d.Signature, r.thinking.Signature)
 		r.thought.WriteString(d.Thinking)
 		r.emit(plugin.Event{Kind: plugin.ThinkingDelta, Text: d.Thinking})
-	case d.Signature != "" && r.thinking != nil:
-		r.thinking.Signature = d.Signature
-	case d.PartialJSON != "" && r.openCalls[index] != nil:
-		r.openCalls[index].Args = append(r.openCalls[index].Args, d.PartialJSON...)
 	}
 }
 

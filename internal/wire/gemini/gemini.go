@@ -99,14 +99,14 @@ func (a *answer) readPart(p part) {
 	case p.Call != nil:
 		a.endThought()
 		a.hasCalls = true
-		a.emit(plugin.Event{Kind: plugin.ToolCalled, Call: &plugin.ToolCall{
-			ID: cmp.Or(p.Call.ID, wire.NewID("call_")), Name: p.Call.Name, Args: wire.Args(&plugin.ToolCall{Args: p.Call.Args}), Signature: p.Signature,
-		}})
-	case p.Text == "":
+		// Google sends a call whole, so it is one piece.
+		id, args := cmp.Or(p.Call.ID, wire.NewID("call_")), wire.Args(&plugin.ToolCall{Args: p.Call.Args})
+		a.emit(plugin.Event{Kind: plugin.ToolCallDelta, Call: &plugin.ToolCall{ID: id, Name: p.Call.Name}, Text: string(args)})
+		a.emit(plugin.Event{Kind: plugin.ToolCalled, Call: &plugin.ToolCall{ID: id, Name: p.Call.Name, Args: args, Signature: p.Signature}})
 	case p.Thought:
 		a.thought.WriteString(p.Text)
 		a.emit(plugin.Event{Kind: plugin.ThinkingDelta, Text: p.Text})
-	default:
+	case p.Text != "":
 		a.endThought()
 		a.hasText = true
 		a.emit(plugin.Event{Kind: plugin.TextDelta, Text: p.Text})
@@ -145,10 +145,15 @@ func (a *answer) reply() (plugin.Reply, error) {
 }
 
 func blocked(what, reason string) *plugin.Failure {
-	return &plugin.Failure{
-		Reason: plugin.Format, Message: "Google blocked " + what + " (" + reason + ")",
+	failure := &plugin.Failure{
+		Reason: plugin.Refused, Message: "Google blocked " + what + " (" + reason + ")",
 		Hint: "reword the message, or use another model",
 	}
+	// A language that this model does not speak is no matter of safety.
+	if reason == "LANGUAGE" {
+		failure.Reason = plugin.Format
+	}
+	return failure
 }
 
 func refine(failure *plugin.Failure, problem httpapi.Problem) {

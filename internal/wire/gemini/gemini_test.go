@@ -43,10 +43,10 @@ func TestStreamsThoughtsTextAndCalls(t *testing.T) {
 	if want := (plugin.Reply{Usage: plugin.Usage{Input: 60, CacheRead: 40, Output: 7}, ContextTokens: 107, Stop: plugin.StopToolUse}); reply != want {
 		t.Errorf("reply = %+v", reply)
 	}
-	if len(events) != 6 || events[1].Thinking.Text != "hm" || events[2].Text+events[3].Text != "ab" {
+	if len(events) != 8 || events[4].Call.ID != events[5].Call.ID || events[4].Text != `{"q":1}` || events[1].Thinking.Text != "hm" || events[2].Text+events[3].Text != "ab" {
 		t.Fatalf("events = %+v", events)
 	}
-	if first, second := events[4].Call, events[5].Call; first.ID == second.ID || first.Signature != modeltest.Signature || string(second.Args) != `{"q":2}` {
+	if first, second := events[5].Call, events[7].Call; first.ID == second.ID || first.Signature != modeltest.Signature || string(second.Args) != `{"q":2}` {
 		t.Errorf("calls = %+v, %+v", first, second)
 	}
 	seen := server.Last()
@@ -135,8 +135,8 @@ func TestEndings(t *testing.T) {
 		"noise after it":     {events: text + finish("STOP") + "[DONE]", stop: plugin.StopEnd},
 		"out of tokens":      {events: text + finish("MAX_TOKENS"), stop: plugin.StopLength},
 		"stopped for safety": {events: text + finish("SAFETY"), stop: plugin.StopRefusal},
-		"blocked answer":     {events: finish("SAFETY"), reason: plugin.Format},
-		"blocked prompt":     {events: `{"promptFeedback":{"blockReason":"PROHIBITED_CONTENT"}}`, reason: plugin.Format},
+		"blocked answer":     {events: finish("SAFETY"), reason: plugin.Refused},
+		"blocked prompt":     {events: `{"promptFeedback":{"blockReason":"PROHIBITED_CONTENT"}}`, reason: plugin.Refused},
 		"malformed call":     {events: text + finish("MALFORMED_FUNCTION_CALL"), reason: plugin.Format},
 		"no finish reason":   {events: text, reason: plugin.Network},
 	} {

@@ -4,6 +4,7 @@
 package httpapi
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -16,6 +17,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"example.com/pinch/internal/jsonbody"
 	"example.com/pinch/internal/wire/sse"
@@ -63,7 +66,9 @@ func Post(ctx context.Context, call Call, handle func(sse.Event) (done bool, err
 		return context.Cause(ctx)
 	}
 	failure, ok := errors.AsType[*plugin.Failure](err)
-	if !ok {
+	if _, invalid := errors.AsType[*jsontext.SyntacticError](err); invalid {
+		failure = garbled()
+	} else if !ok {
 		failure = &plugin.Failure{Reason: plugin.Format, Message: "cannot read the answer: " + err.Error()}
 	}
 	failure.Message = tidy(redact(failure.Message, call.Endpoint))
@@ -73,6 +78,12 @@ func Post(ctx context.Context, call Call, handle func(sse.Event) (done bool, err
 // EndedEarly is the failure of a stream that stops before its answer does.
 func EndedEarly() *plugin.Failure {
 	return &plugin.Failure{Reason: plugin.Network, Message: "the stream ended before the answer was whole"}
+}
+
+// garbled is the failure of a stream with an event that cannot be read. To skip
+// the event would drop whatever text it held.
+func garbled() *plugin.Failure {
+	return &plugin.Failure{Reason: plugin.ServerError, Message: "the stream had a garbled event"}
 }
 
 func (c Call) post(ctx context.Context, handle func(sse.Event) (bool, error)) error {
@@ -176,7 +187,7 @@ func (c Call) read(response *http.Response, handle func(sse.Event) (bool, error)
 	for count := 0; ; count++ {
 		event, err := events.Next()
 		switch {
-		case err == nil:
+		case err == nil && !bytes.ContainsAny(events.Stray(), "{}"):
 			if done, err := handle(event); done || err != nil {
 				return err
 			}
@@ -184,6 +195,9 @@ func (c Call) read(response *http.Response, handle func(sse.Event) (bool, error)
 			return &plugin.Failure{Reason: plugin.Format, Message: "the answer is past the limit of 32 MiB an event or 256 MiB in all"}
 		case parseProblem(events.Stray()).structured:
 			return c.Failure(events.Stray())
+		case err == nil:
+			// JSON outside any event is what is left of one.
+			return garbled()
 		case !errors.Is(err, io.EOF):
 			return transportFailure("the stream broke off", err)
 		case count > 0:

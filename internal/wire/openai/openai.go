@@ -3,6 +3,7 @@
 package openai
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -178,6 +179,10 @@ func (d InputDetails) Usage(input, output int) plugin.Usage {
 
 // Refine classifies a failure by OpenAI's codes.
 func Refine(failure *plugin.Failure, problem httpapi.Problem) {
+	if isRefusal(problem) {
+		failure.Reason = plugin.Refused
+		return
+	}
 	for _, code := range []string{problem.Code, problem.Type} {
 		switch code {
 		case "insufficient_quota", "billing_hard_limit_reached", "billing_not_active", "credit_balance_exhausted":
@@ -203,6 +208,20 @@ func Refine(failure *plugin.Failure, problem httpapi.Problem) {
 	}
 }
 
+func isRefusal(problem httpapi.Problem) bool {
+	switch problem.Code {
+	case "content_policy_violation", "content_filter", "moderation_blocked", "cyber_policy", "bio_policy":
+		return true
+	case "invalid_prompt":
+		// The Responses API has this code for a malformed request too.
+		words := strings.ToLower(problem.Message)
+		return strings.Contains(words, "policy") || strings.Contains(words, "safety") || strings.Contains(words, "flagged")
+	default:
+		// OpenRouter's moderation answers 403, which would pass for a bad key.
+		return bytes.Contains(problem.Body, []byte(`"flagged_input"`))
+	}
+}
+
 // A Problem is the inner object of an error.
 type Problem struct {
 	Message string  `json:"message"`
@@ -217,6 +236,8 @@ func ProblemOf(e wire.Error) Problem {
 	switch {
 	case e.Reason == plugin.ContextOverflow:
 		problem.Code = "context_length_exceeded"
+	case e.Reason == plugin.Refused:
+		problem.Code = "content_policy_violation"
 	case e.Reason == plugin.ModelNotFound:
 		problem.Code = "model_not_found"
 	case e.Status == http.StatusUnauthorized:

@@ -37,8 +37,8 @@ func Decode(body []byte) (*wire.Exchange, error) {
 	}
 	x.CacheAll(r.CacheControl)
 	withUsage := r.StreamOptions.IncludeUsage
-	x.Respond = func(model string, events *wire.Events) wire.Responder {
-		return &responder{id: wire.NewID("chatcmpl-"), created: time.Now().Unix(), model: model, events: events, withUsage: withUsage}
+	x.Respond = func(events *wire.Events) wire.Responder {
+		return &responder{id: wire.NewID("chatcmpl-"), created: time.Now().Unix(), events: events, withUsage: withUsage}
 	}
 	return x, x.Check()
 }

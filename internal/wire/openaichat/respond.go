@@ -1,6 +1,7 @@
 package openaichat
 
 import (
+	"slices"
 	"strings"
 
 	"example.com/pinch/internal/wire"
@@ -16,7 +17,11 @@ type responder struct {
 	withUsage bool
 
 	started, thinking bool
+	// calls are those that have been begun, as they were then.
+	calls []plugin.ToolCall
 }
+
+func (r *responder) SetModel(model string) { r.model = model }
 
 func (r *responder) completion(object string, choices ...choice) *completion {
 	return &completion{ID: r.id, Object: object, Created: r.created, Model: r.model, Choices: choices}
@@ -43,14 +48,35 @@ func (r *responder) ThinkingEnd(block plugin.Thinking) {
 	r.thinking = false
 }
 
+func (r *responder) StartCall(call plugin.ToolCall) {
+	head := toolCallOf(&call)
+	head.Index, head.Function.Arguments = new(len(r.calls)), ""
+	r.calls = append(r.calls, call)
+	r.add(message{ToolCalls: []toolCall{head}}, nil)
+}
+
+func (r *responder) Arguments(text string) {
+	piece := toolCall{Index: new(len(r.calls) - 1)}
+	piece.Function.Arguments = arguments(text)
+	r.add(message{ToolCalls: []toolCall{piece}}, nil)
+}
+
+// sign adds a signature that was not known when its call was begun.
+func (r *responder) sign(call plugin.ToolCall) {
+	index := slices.IndexFunc(r.calls, func(begun plugin.ToolCall) bool { return begun.ID == call.ID })
+	if index >= 0 && r.calls[index].Signature != call.Signature {
+		piece := toolCall{Index: &index}
+		piece.Extra.Google.Signature = call.Signature
+		r.add(message{ToolCalls: []toolCall{piece}}, nil)
+	}
+}
+
 func (r *responder) Finish(answer wire.Answer) {
 	if answer.Text == "" && len(answer.Calls) == 0 {
 		r.Text("")
 	}
-	for i, call := range answer.Calls {
-		c := toolCallOf(&call)
-		c.Index = &i
-		r.add(message{ToolCalls: []toolCall{c}}, nil)
+	for _, call := range answer.Calls {
+		r.sign(call)
 	}
 	// The details go in one chunk, since clients keep only the last value of a field that they do not know.
 	r.add(message{ReasoningDetails: sealedDetails(answer.Reasoning)}, finishReason(answer))

@@ -56,7 +56,7 @@ func stream(ctx context.Context, endpoint plugin.Endpoint, request *plugin.Reque
 		return r.reply, cmp.Or[error](err, httpapi.EndedEarly())
 	}
 	r.endThinking()
-	return wire.Conclude(r.reply, r.calls, emit)
+	return r.calls.Conclude(r.reply, emit)
 }
 
 // A reader turns the chunks of one response into events.
@@ -67,7 +67,7 @@ type reader struct {
 	reply   plugin.Reply
 	refused bool
 
-	calls   []*wire.DraftCall
+	calls   wire.Drafts
 	byIndex map[int]*wire.DraftCall
 
 	thought strings.Builder
@@ -105,7 +105,8 @@ func (r *reader) handle(event sse.Event) (done bool, err error) {
 		r.reply.Usage = c.Usage.Details.Usage(c.Usage.Prompt, c.Usage.Completion)
 	}
 	if len(c.Choices) == 0 {
-		return false, nil
+		// Nothing is left to wait for after the usage, and some servers never send [DONE].
+		return r.reply.Stop != "" && c.Usage != nil, nil
 	}
 	first := &c.Choices[0]
 	r.addThinking(&first.Delta)
@@ -158,6 +159,9 @@ func (r *reader) addThinking(delta *message) {
 	if text != "" {
 		r.field = field
 		r.thought.WriteString(text)
+	}
+	// Encrypted reasoning has no text, but shows that the model is working.
+	if text != "" || len(delta.ReasoningDetails) > 0 {
 		r.emit(plugin.Event{Kind: plugin.ThinkingDelta, Text: text})
 	}
 }
@@ -205,12 +209,13 @@ func (r *reader) addCall(piece toolCall) {
 		if r.byIndex == nil {
 			r.byIndex = map[int]*wire.DraftCall{}
 		}
-		call = &wire.DraftCall{}
-		r.calls, r.byIndex[index] = append(r.calls, call), call
+		r.endThinking()
+		call = r.calls.Add(piece.ID, piece.Function.Name)
+		r.byIndex[index] = call
 	}
 	call.ID, call.Name = cmp.Or(call.ID, piece.ID), cmp.Or(call.Name, piece.Function.Name)
 	call.Signature = cmp.Or(call.Signature, piece.Extra.Google.Signature)
-	call.Args = append(call.Args, piece.Function.Arguments...)
+	r.calls.Write(call, string(piece.Function.Arguments), r.emit)
 }
 
 func startsAnother(piece toolCall, call *wire.DraftCall) bool {

@@ -115,10 +115,10 @@ type detail struct {
 
 type toolCall struct {
 	Index    *int   `json:"index,omitzero"`
-	ID       string `json:"id"`
-	Type     string `json:"type"`
+	ID       string `json:"id,omitzero"`
+	Type     string `json:"type,omitzero"`
 	Function struct {
-		Name      string    `json:"name"`
+		Name      string    `json:"name,omitzero"`
 		Arguments arguments `json:"arguments"`
 	} `json:"function"`
 	// Extra is where Gemini's compatible route keeps a call's signature.

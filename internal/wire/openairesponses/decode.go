@@ -54,8 +54,7 @@ func Decode(body []byte) (*wire.Exchange, error) {
 	if base.ToolChoice == nil {
 		base.ToolChoice = "auto"
 	}
-	d.Respond = func(model string, events *wire.Events) wire.Responder {
-		base.Model = model
+	d.Respond = func(events *wire.Events) wire.Responder {
 		return &responder{response: base, events: events, origins: d.origins}
 	}
 	return &d.Exchange, d.Check()

@@ -7,7 +7,6 @@ import (
 
 	"example.com/pinch/internal/wire"
 	"example.com/pinch/internal/wire/openai"
-	"example.com/pinch/internal/wire/sse"
 	"example.com/pinch/plugin"
 )
 
@@ -61,10 +60,14 @@ type responder struct {
 	origins map[string]origin
 
 	sequence int
-	// open is the message or reasoning item in progress, and text is its text so far.
+	// open is the item in progress, and text is its text or arguments so far.
 	open *item
+	// held is a call in progress whose item cannot be made before its arguments are whole.
+	held *plugin.ToolCall
 	text strings.Builder
 }
+
+func (r *responder) SetModel(model string) { r.Model = model }
 
 func (r *responder) add(e event) {
 	e.Sequence = r.sequence
@@ -84,12 +87,16 @@ func (r *responder) addToItem(i *item, e event) {
 	r.add(e)
 }
 
-func (r *responder) begin(i *item) {
+func (r *responder) create() {
 	if r.sequence == 0 {
 		r.Status = "in_progress"
 		r.add(event{Type: "response.created", Response: &r.response})
 		r.add(event{Type: "response.in_progress", Response: &r.response})
 	}
+}
+
+func (r *responder) begin(i *item) {
+	r.create()
 	r.closeOpen()
 	r.add(event{Type: "response.output_item.added", OutputIndex: new(len(r.Output)), Item: i})
 }
@@ -100,12 +107,20 @@ func (r *responder) end(i item) {
 }
 
 func (r *responder) closeOpen() {
-	if r.open == nil {
-		return
-	}
-	done, text := *r.open, r.text.String()
-	r.open = nil
+	open, held, text := r.open, r.held, r.text.String()
+	r.open, r.held = nil, nil
 	r.text.Reset()
+	switch {
+	case held != nil:
+		r.addHeld(*held, text)
+	case open != nil && open.Type == "function_call":
+		r.endFunctionCall(*open, text)
+	case open != nil:
+		r.endText(*open, text)
+	}
+}
+
+func (r *responder) endText(done item, text string) {
 	if done.Type == "message" {
 		done.Status, done.Content.List = "completed", []part{outputText(text)}
 		r.addToItem(&done, event{Type: "response.output_text.done", Text: &text, Logprobs: []any{}})
@@ -174,35 +189,61 @@ func (r *responder) ThinkingEnd(block plugin.Thinking) {
 	r.closeOpen()
 }
 
+func (r *responder) StartCall(call plugin.ToolCall) {
+	begun := callItem(&call, r.origins[call.Name])
+	if begun.Type != "function_call" {
+		r.closeOpen()
+		r.held = &call
+		return
+	}
+	begun.Status, begun.Arguments = "in_progress", ""
+	r.begin(&begun)
+	r.open = &begun
+}
+
+func (r *responder) Arguments(text string) {
+	r.text.WriteString(text)
+	if r.open != nil {
+		r.addToItem(r.open, event{Type: "response.function_call_arguments.delta", Delta: text})
+	}
+}
+
+func (r *responder) endFunctionCall(done item, arguments string) {
+	done.Status, done.Arguments = "incomplete", arguments
+	if _, whole := wire.ParseArgs(arguments); whole && arguments != "" {
+		done.Status = "completed"
+		r.addToItem(&done, event{Type: "response.function_call_arguments.done", Name: done.Name, Arguments: arguments})
+	}
+	r.end(done)
+}
+
+// addHeld leaves out a call that was cut short, which the caller has not heard of.
+func (r *responder) addHeld(call plugin.ToolCall, arguments string) {
+	var whole bool
+	if call.Args, whole = wire.ParseArgs(arguments); !whole || arguments == "" {
+		return
+	}
+	done := callItem(&call, r.origins[call.Name])
+	begun := done
+	begun.Status = "in_progress"
+	if done.Input != nil {
+		begun.Input = new("")
+	}
+	r.begin(&begun)
+	if input := wire.ValueOf(done.Input); input != "" {
+		r.addToItem(&done, event{Type: "response.custom_tool_call_input.delta", Delta: input})
+		r.addToItem(&done, event{Type: "response.custom_tool_call_input.done", Input: done.Input})
+	}
+	r.end(done)
+}
+
 func (r *responder) Finish(answer wire.Answer) {
 	if answer.Text == "" && len(answer.Calls) == 0 {
 		r.Text("")
 	}
 	r.closeOpen()
-	for _, call := range answer.Calls {
-		r.addCall(callItem(&call, r.origins[call.Name]))
-	}
 	r.settle(answer)
 	r.add(event{Type: "response." + r.Status, Response: &r.response})
-}
-
-func (r *responder) addCall(done item) {
-	begun := done
-	begun.Status = "in_progress"
-	if arguments, ok := done.Arguments.(string); ok {
-		begun.Arguments = ""
-		r.begin(&begun)
-		r.addToItem(&done, event{Type: "response.function_call_arguments.delta", Delta: arguments})
-		r.addToItem(&done, event{Type: "response.function_call_arguments.done", Name: done.Name, Arguments: arguments})
-	} else if done.Input != nil && *done.Input != "" {
-		begun.Input = new("")
-		r.begin(&begun)
-		r.addToItem(&done, event{Type: "response.custom_tool_call_input.delta", Delta: *done.Input})
-		r.addToItem(&done, event{Type: "response.custom_tool_call_input.done", Input: done.Input})
-	} else {
-		r.begin(&begun)
-	}
-	r.end(done)
 }
 
 func (r *responder) settle(answer wire.Answer) {
@@ -224,12 +265,20 @@ func (r *responder) settle(answer wire.Answer) {
 // for an error object, and Codex reads only the failed response.
 func (r *responder) Fail(e wire.Error) {
 	problem := openai.ProblemOf(e)
+	if e.Reason == plugin.Refused {
+		// This is a failed response's code for a refusal. Codex retries after any other.
+		problem.Code = "invalid_prompt"
+	}
 	r.add(event{Type: "error", Code: problem.Code, Message: problem.Message, Param: jsontext.Value("null"), Error: &problem})
 	r.Status, r.Error = "failed", &problem
 	r.add(event{Type: "response.failed", Response: &r.response})
 }
 
-func (r *responder) Ping() { r.events.Pending = sse.AppendComment(r.events.Pending) }
+// Ping sends an event, since Codex's idle timer does not count comments.
+func (r *responder) Ping() {
+	r.create()
+	r.add(event{Type: "keepalive"})
+}
 
 func (r *responder) Whole(answer wire.Answer) any {
 	for _, block := range answer.Reasoning {

@@ -20,12 +20,12 @@ func Stream(ctx context.Context, endpoint plugin.Endpoint, request *plugin.Reque
 	wire.EmitIgnored(request, body.params(), body.Reasoning.Effort != "", emit)
 	r := reader{
 		call:   httpapi.Call{Endpoint: endpoint, Version: "/v1", Path: "/responses", Body: body, Refine: openai.Refine},
-		issuer: issuerOf(request.Model), emit: emit,
+		issuer: issuerOf(request.Model), emit: emit, openCalls: map[int]*wire.DraftCall{},
 	}
 	if err := httpapi.Post(ctx, r.call, r.handle); err != nil || r.reply.Stop == "" {
 		return r.reply, cmp.Or[error](err, httpapi.EndedEarly())
 	}
-	return wire.Conclude(r.reply, r.calls, emit)
+	return r.calls.Conclude(r.reply, emit)
 }
 
 // A reader turns the events of one response into ours.
@@ -34,7 +34,10 @@ type reader struct {
 	issuer string
 	emit   func(plugin.Event)
 	reply  plugin.Reply
-	calls  []*wire.DraftCall
+
+	calls wire.Drafts
+	// openCalls is by output index.
+	openCalls map[int]*wire.DraftCall
 
 	// itemsDone counts finished items; spoke says that any had text, and
 	// speaking that the current one has.
@@ -47,6 +50,7 @@ type reader struct {
 // A received event is what we read of one.
 type received struct {
 	Type     string `json:"type"`
+	Index    int    `json:"output_index"`
 	Delta    any    `json:"delta"`
 	Item     *item  `json:"item"`
 	Error    any    `json:"error"`
@@ -84,8 +88,14 @@ func (r *reader) handle(raw sse.Event) (done bool, err error) {
 		}
 	case "response.reasoning_summary_text.delta", "response.reasoning_text.delta":
 		r.addThought(delta)
+	case "response.output_item.added":
+		r.startItem(e.Index, wire.ValueOf(e.Item))
+	case "response.function_call_arguments.delta":
+		if call := r.openCalls[e.Index]; call != nil {
+			r.calls.Write(call, delta, r.emit)
+		}
 	case "response.output_item.done":
-		r.endItem(wire.ValueOf(e.Item))
+		r.endItem(e.Index, wire.ValueOf(e.Item))
 	case "response.completed", "response.incomplete", "response.failed":
 		return true, r.end(&e, kind)
 	}
@@ -110,8 +120,46 @@ func (r *reader) addThought(text string) {
 	}
 }
 
+func (r *reader) startItem(index int, begun item) {
+	switch begun.Type {
+	case "reasoning":
+		// It may have no summary, but shows that the model is working.
+		r.emit(plugin.Event{Kind: plugin.ThinkingDelta})
+	case "function_call":
+		r.openCalls[index] = r.calls.Add(cmp.Or(begun.CallID, begun.ID), begun.Name)
+		r.calls.Write(r.openCalls[index], "", r.emit)
+	}
+}
+
+// endCall takes the finished item's word over that of the deltas.
+func (r *reader) endCall(index int, done item) {
+	id := cmp.Or(done.CallID, done.ID)
+	if call := r.openCalls[index]; call == nil || call.ID != id {
+		// Some servers do not number their items.
+		for at, open := range r.openCalls {
+			if open.ID == id {
+				index = at
+			}
+		}
+	}
+	call := r.openCalls[index]
+	if call == nil {
+		call = r.calls.Add(id, done.Name)
+	}
+	delete(r.openCalls, index)
+	call.Name = cmp.Or(call.Name, done.Name)
+	if done.Arguments == nil {
+		return
+	}
+	if rest, ok := strings.CutPrefix(done.argumentText(), string(call.Args)); !ok {
+		call.Args = []byte(done.argumentText())
+	} else if rest != "" {
+		r.calls.Write(call, rest, r.emit)
+	}
+}
+
 // endItem also delivers what a server sent whole, with no deltas.
-func (r *reader) endItem(done item) {
+func (r *reader) endItem(index int, done item) {
 	r.itemsDone++
 	switch done.Type {
 	case "message":
@@ -129,7 +177,7 @@ func (r *reader) endItem(done item) {
 		}
 		r.thought.Reset()
 	case "function_call":
-		r.calls = append(r.calls, &wire.DraftCall{ID: cmp.Or(done.CallID, done.ID), Name: done.Name, Args: []byte(done.argumentText())})
+		r.endCall(index, done)
 	}
 }
 
@@ -142,8 +190,8 @@ func (r *reader) end(e *received, kind string) error {
 		return &plugin.Failure{Reason: plugin.ServerError, Message: "the response failed, and the server did not say why"}
 	}
 	if r.itemsDone == 0 {
-		for _, whole := range response.Output {
-			r.endItem(whole)
+		for index, whole := range response.Output {
+			r.endItem(index, whole)
 		}
 	}
 	r.reply.Usage = response.Usage.InputDetails.Usage(response.Usage.Input, response.Usage.Output)
