@@ -99,8 +99,8 @@ func (cs *calls) endAll() {
 
 // Stop ends this engine's running and waiting turns of a session, which then
 // return [ErrStopped]. It reports whether there were any. It takes the session's
-// key or id, as [Engine.Transcript] does, and stops nothing if that could mean the
-// sessions of several accounts.
+// id or key. A key means the session without an account if there is one, and else
+// that of the one account that has it; among several, nothing is stopped.
 func (e *Engine) Stop(agent, name string) bool {
 	table := e.table.Load()
 	found, err := table.Agent(agent)
@@ -110,6 +110,10 @@ func (e *Engine) Stop(agent, name string) bool {
 	key := request.ShortKey(found.ID, name)
 	if e.calls.stop(sessionName{found.ID, "", key}) {
 		return true
+	}
+	accounts := e.calls.accountsUsing(found.ID, key)
+	if len(accounts) > 1 {
+		return false
 	}
 	c, services, err := e.begin(context.Background(), table)
 	if err != nil {
@@ -121,6 +125,5 @@ func (e *Engine) Stop(agent, name string) bool {
 		return stored.Ended.IsZero() && e.calls.stop(sessionName{stored.Agent, stored.Account, stored.Key})
 	}
 	// A session in its first turn may not be stored yet.
-	accounts := e.calls.accountsUsing(found.ID, key)
 	return request.IsNotFound(err) && len(accounts) == 1 && e.calls.stop(sessionName{found.ID, accounts[0], key})
 }

@@ -23,22 +23,17 @@ import (
 type chatCommand struct{ name, argument string }
 
 // parseCommand returns the request's command. Text that only starts like one is a
-// message: "/new york is big" must not end a session. "/think LEVEL TEXT" is a
-// message too, and sets the request's level.
+// message: "/new york is big" must not end a session.
 func parseCommand(table *route.Table, req *request.Request) chatCommand {
-	input := req.Input()
-	if req.Plain || input.Role != plugin.User || len(input.Parts) != 1 || !input.Parts[0].IsText() {
-		return chatCommand{}
-	}
-	text := strings.TrimSpace(input.Parts[0].Text)
-	if slices.ContainsFunc(table.Config.Session.ResetTriggers, func(trigger string) bool { return strings.EqualFold(trigger, text) }) {
+	text := commandText(req)
+	if text != "" && slices.ContainsFunc(table.Config.Session.ResetTriggers, func(trigger string) bool { return strings.EqualFold(trigger, text) }) {
 		return chatCommand{name: "new"}
 	}
 	if !strings.HasPrefix(text, "/") {
 		return chatCommand{}
 	}
 	name, argument := firstWord(text[1:])
-	word, rest := firstWord(argument)
+	_, rest := firstWord(argument)
 	name = strings.ToLower(name)
 	var isCommand bool
 	switch name {
@@ -53,20 +48,46 @@ func parseCommand(table *route.Table, req *request.Request) chatCommand {
 		isCommand = rest == ""
 	case "compact":
 		isCommand = true
-	case "think", "thinking", "t":
+	}
+	if isThinkCommand(name) {
 		name, isCommand = "think", rest == ""
-		if level, isLevel := request.ParseThinking(word); isLevel && rest != "" {
-			req.Thinking = level
-			// A resent message must stay as its client will send it again.
-			if req.SessionKey != "" {
-				input.Parts[0].Text = rest
-			}
-		}
 	}
 	if !isCommand {
 		return chatCommand{}
 	}
 	return chatCommand{name, argument}
+}
+
+// commandText returns the request's message if it could be a command, and else "".
+func commandText(req *request.Request) string {
+	input := req.Input()
+	if req.Plain || input.Role != plugin.User || len(input.Parts) != 1 || !input.Parts[0].IsText() {
+		return ""
+	}
+	return strings.TrimSpace(input.Parts[0].Text)
+}
+
+func isThinkCommand(name string) bool {
+	return slices.Contains([]string{"think", "thinking", "t"}, strings.ToLower(name))
+}
+
+// applyInlineThinking sets the level of a message that is "/think LEVEL TEXT".
+func applyInlineThinking(req *request.Request) {
+	text, hasSlash := strings.CutPrefix(commandText(req), "/")
+	if !hasSlash {
+		return
+	}
+	name, argument := firstWord(text)
+	word, message := firstWord(argument)
+	level, isLevel := request.ParseThinking(word)
+	if !isThinkCommand(name) || !isLevel || message == "" {
+		return
+	}
+	req.Thinking = level
+	// A resent message must stay as its client will send it again.
+	if req.SessionKey != "" {
+		req.Input().Parts[0].Text = message
+	}
 }
 
 func firstWord(text string) (word, rest string) {
@@ -195,6 +216,7 @@ func (e *Engine) compactCommand(ctx context.Context, services chain.Services, jo
 		return "", err
 	}
 	defer job.Kit.Release(e.keepAlive)
+	defer e.clis.AwaitFailed(named.OwnerID())
 	answeredLast := slices.IndexFunc(job.Candidates, func(c *route.Candidate) bool { return c.String() == stored.LastModel })
 	c, models := job.Candidates[max(0, answeredLast)], chain.New(services, job)
 

@@ -16,6 +16,23 @@ func (panickingSession) Turn(context.Context, plugin.Prompt, plugin.Host) (plugi
 	panic(plantedBug)
 }
 
+// fragileSessions panics when it is asked about a session.
+type fragileSessions struct{ plugin.SessionFiles }
+
+func TestAPanicBetweenTurnsLeavesNoProcess(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.options.Plugins = append(w.options.Plugins, func(registry plugin.Registry) {
+		registry.RegisterCLIBackend(plugin.CLIBackend{ID: "x", Sessions: fragileSessions{}})
+	})
+	w.liveScript("")
+	pid := w.pidOf(w.ask("one", "x"))
+	if _, err := w.run(turnOf("two", "x")); err == nil {
+		t.Error("the turn succeeded")
+	}
+	equal(t, "the process is alive", alive(pid), false)
+}
+
 func TestAPanicInACLIPluginFailsOnlyItsAttempt(t *testing.T) {
 	bug := func() { panic(plantedBug) }
 	for name, backend := range map[string]plugin.CLIBackend{

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"example.com/pinch"
 	"example.com/pinch/modeltest"
@@ -46,7 +47,7 @@ func TestASmallFallbacksSummaryDoesNotBindLargerModels(t *testing.T) {
 	w.set("models.providers.api.models", []object{{"id": "small", "contextTokens": 4000}})
 	w.set("agents.defaults.cliBackends.claude-cli.ownsNativeCompaction", false)
 	w.api.Handle(summarising)
-	w.talk(6, 3000, claude)
+	w.talk(6, 2400, claude)
 	equal(t, "the small model", contextOf(w.ask("next", "api/small")), pinch.Context{How: "replayed", Summary: true})
 
 	equal(t, "a large API", contextOf(w.ask("next", api)), pinch.Context{How: "replayed"})
@@ -191,4 +192,36 @@ func TestAPreludeDoesNotReachBehindAChangeOfKey(t *testing.T) {
 	w.ask("five", claude, "x")
 	contains(t, w.read("got"), "THE-SUMMARY", "four")
 	equal(t, "leaked", strings.Contains(w.read("got"), "private-turn"), false)
+}
+
+func TestASmallFallbackAnswersAtOnceAndItsSummaryGrows(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	const small = "api/small"
+	w.set("models.providers.api.models", []object{{"id": "model", "contextWindow": 1_000_000}, {"id": "small", "contextWindow": 32_000}})
+	for i := range 30 {
+		w.ask(fmt.Sprintf("turn-%d %s", i, strings.Repeat("x", 40_000)), api)
+	}
+	summarised := func() int {
+		transcript, err := w.engine().Transcript("", "main", 1)
+		w.must(err)
+		return transcript.SummarySeq
+	}
+	w.api.Reset()
+	w.api.Handle(summarising)
+	w.api.Enqueue(modeltest.RateLimit(time.Hour))
+	contains(t, notices(w.ask("now", api, small)), "oldest part was left out (5", "/compact")
+	equal(t, "requests", w.api.Count(), 2)
+	seen(t, w.api, 1, "turn-29 ", "now")
+
+	w.ask("and now", api, small)
+	equal(t, "requests with one step of the summary", w.api.Count(), 4)
+	seen(t, w.api, 1, "THE-SUMMARY", "turn-29 ")
+	equal(t, "summarised", summarised(), 2)
+
+	w.api.Enqueue(modeltest.Text("THE-SUMMARY"), modeltest.Text("THE-SUMMARY"), modeltest.Status(400))
+	if _, err := w.run(turnOf("/compact", small)); err == nil {
+		t.Error("/compact succeeded")
+	}
+	equal(t, "summarised after a failure", summarised(), 6)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -43,20 +44,42 @@ func TestACrowdedSessionHoldsUpNoOther(t *testing.T) {
 	equal(t, "other refusals", len(errs), 0)
 }
 
-func TestAFullCLIQueueAdvancesTheChain(t *testing.T) {
+func TestAWaitNamesTheProcessThatHasTheSession(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	w.script("x", "command -p sleep 600", object{"variables": []string{}})
-	var crowd []pinch.Turn
-	for i := range 16 + 256 + 1 {
-		crowd = append(crowd, pinch.Turn{Message: "hi", Model: "x", SessionKey: fmt.Sprint("session-", i)})
-	}
-	equal(t, "the one too many", <-w.inBackground(crowd...), pinch.ErrBusy)
+	w.api.Enqueue(modeltest.Hang())
+	w.inBackground(turnOf("stuck", api))
+	w.must(w.api.Await(t.Context(), 1))
+	other := w.newEngine()
+	defer other.Close()
+	_, err := other.Run(t.Context(), pinch.Turn{Message: "hi", Model: api, Timeout: 50 * time.Millisecond})
+	contains(t, fmt.Sprint(err), fmt.Sprint("earlier turn in process ", os.Getpid()))
+}
 
-	result := w.ask("hi", "x", api)
-	equal(t, "who answered", result.Ref(), api)
-	equal(t, "the CLI's attempt", result.Attempts[0].Outcome, pinch.Skipped)
-	equal(t, "it cools down", result.Attempts[0].CoolsUntil.IsZero(), true)
+func TestAFullCLIQueueAdvancesTheChain(t *testing.T) {
+	t.Parallel()
+	for _, tc := range []struct {
+		serialize bool
+		running   int
+		// fallback is the first of the chain's others that has room.
+		fallback string
+	}{{false, 16, api}, {true, 1, claude}} {
+		t.Run(fmt.Sprint("serialize ", tc.serialize), func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t)
+			w.script("x", "command -p sleep 600", object{"serialize": tc.serialize})
+			var crowd []pinch.Turn
+			for i := range tc.running + 256 + 1 {
+				crowd = append(crowd, pinch.Turn{Message: "hi", Model: "x", SessionKey: fmt.Sprint("session-", i)})
+			}
+			equal(t, "the one too many", <-w.inBackground(crowd...), pinch.ErrBusy)
+
+			result := w.ask("hi", "x", claude, api)
+			equal(t, "who answered", result.Ref(), tc.fallback)
+			equal(t, "the crowded CLI's attempt", result.Attempts[0].Outcome, pinch.Skipped)
+			equal(t, "it has no cooldown", result.Attempts[0].CoolsUntil.IsZero(), true)
+		})
+	}
 }
 
 func TestASessionWithAnAccountCanBeStoppedAndRead(t *testing.T) {

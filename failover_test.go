@@ -1,16 +1,12 @@
 package pinch_test
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"example.com/pinch"
 	"example.com/pinch/modeltest"
@@ -63,7 +59,7 @@ func TestCooldowns(t *testing.T) {
 		otherModels bool
 	}{
 		"a rate limit follows Retry-After":  {modeltest.RateLimit(time.Hour), time.Hour, false},
-		"a passing 529":                     {modeltest.Status(529), 30 * time.Second, false},
+		"a passing 529":                     {modeltest.Status(529), 5 * time.Second, false},
 		"a dead key is not hidden for long": {modeltest.Status(401), time.Minute, true},
 		"no credit":                         {modeltest.NoCredit(), 5 * time.Minute, true},
 	} {
@@ -98,8 +94,9 @@ func TestThePrimaryReturnsAfterItsCooldown(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.chain(api, "echo-cli")
-	w.api.Enqueue(modeltest.RateLimit(time.Second))
-	time.Sleep(time.Until(w.ask("one").Attempts[0].CoolsUntil) + time.Millisecond)
+	w.api.Enqueue(modeltest.RateLimit(time.Hour))
+	w.ask("one")
+	w.endCooldowns()
 	equal(t, "attempts", len(w.ask("two").Attempts), 1)
 }
 
@@ -119,7 +116,7 @@ func TestOnlyTheLastCandidateRetriesAndOnlyPassingFaults(t *testing.T) {
 	for _, model := range []string{api, claude} {
 		w := newWorld(t)
 		server := map[string]*modeltest.Server{api: w.api, claude: w.claude}[model]
-		server.Enqueue(modeltest.Status(500))
+		server.Enqueue(modeltest.Status(529))
 		// A fallback that is not installed is no alternative.
 		result := w.ask("turn-one", model, "codex-cli")
 		contains(t, result.Ref()+notices(result), model, "try")
@@ -138,19 +135,8 @@ func TestAFallbackThatCannotTakeTheRequestIsNoAlternative(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.set("models.providers.api.models", []object{{"id": "blind", "input": []string{"text"}}})
-	w.api.Enqueue(modeltest.Status(500))
+	w.api.Enqueue(modeltest.Status(529))
 	equal(t, "who answered", w.answer(pinch.Turn{Images: []plugin.Image{png(8)}, Model: api, Fallbacks: []string{"api/blind"}}).Ref(), api)
-}
-
-func TestTextOfTwoCandidatesIsNeverSpliced(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t)
-	w.api.Always(modeltest.Text("half an ans").Then(modeltest.Cut()))
-	equal(t, "answer", w.ask("one", api, claude).Text, modeltest.DefaultText)
-
-	w.set("models.providers.api.apiKey", "not-cooling")
-	equal(t, "a caller that cannot take text back", w.fail(pinch.Turn{Message: "two", Model: api, Fallbacks: []string{claude}, NoReset: true}).Ref(), api)
-	equal(t, "requests to the fallback", w.claude.Count(), 1)
 }
 
 func TestASilentUpstreamGivesWay(t *testing.T) {
@@ -162,33 +148,6 @@ func TestASilentUpstreamGivesWay(t *testing.T) {
 	w.claude.Always(modeltest.Hang())
 	for _, attempt := range w.ask("hi", api, claude, "echo-cli").Attempts[:2] {
 		contains(t, attempt.Error, "first-byte timeout")
-	}
-}
-
-// countingTool registers the tool "act", and returns how often it has run.
-func (w *world) countingTool() *atomic.Int32 {
-	var runs atomic.Int32
-	w.options.Plugins = append(w.options.Plugins, func(r plugin.Registry) {
-		r.RegisterTool(plugin.Tool{
-			ToolSpec: plugin.ToolSpec{Name: "act", Schema: jsontext.Value(`{"type":"object"}`)},
-			Run: func(context.Context, plugin.Grant, jsontext.Value) ([]plugin.Part, error) {
-				return []plugin.Part{{Text: fmt.Sprint("acted-", runs.Add(1))}}, nil
-			},
-		})
-	})
-	return &runs
-}
-
-func TestTheNextCandidateIsToldOfToolsThatRan(t *testing.T) {
-	t.Parallel()
-	for _, chain := range [][]string{{api, claude}, {claude, api}} {
-		w := newWorld(t)
-		runs := w.countingTool()
-		servers := map[string]*modeltest.Server{api: w.api, claude: w.claude}
-		servers[chain[0]].Enqueue(modeltest.Call("act", `{"on":"file"}`), modeltest.Status(400))
-		w.ask("do it", chain...)
-		seen(t, servers[chain[1]], 1, "(tool call: act)", `{"on":"file"}`, "(tool result: acted-1)")
-		equal(t, "runs", runs.Load(), 1)
 	}
 }
 

@@ -55,6 +55,7 @@ func (e *Engine) Plan(ctx context.Context, turn Turn) (_ *Plan, err error) {
 		return plan, nil
 	}
 
+	applyInlineThinking(req)
 	job := chain.Job{Request: req, Start: time.Now(), Feed: progress.NewFeed(progress.Listener{})}
 	if job.Conversation, err = services.Sessions.Peek(req); err != nil {
 		return nil, err

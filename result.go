@@ -74,6 +74,8 @@ type Attempt struct {
 	StartMs    int64   `json:"startMs"`
 	DurationMs int64   `json:"durationMs"`
 	Context    Context `json:"context,omitzero"`
+	// Wrote counts the characters of the answer that a failed attempt delivered, and a later one continued.
+	Wrote int `json:"wrote,omitzero"`
 }
 
 // Ref returns the candidate's model ref.
@@ -169,6 +171,6 @@ func exportAttempt(a progress.Attempt) Attempt {
 	return Attempt{
 		Provider: a.Provider, Model: a.Model, Profile: a.Profile, Outcome: Outcome(a.Outcome),
 		Reason: a.Reason, Status: a.Status, Error: a.Error, Hint: a.Hint, CoolsUntil: a.CoolsUntil,
-		StartMs: a.StartMs, DurationMs: a.DurationMs, Context: Context(a.Context),
+		StartMs: a.StartMs, DurationMs: a.DurationMs, Context: Context(a.Context), Wrote: a.Wrote,
 	}
 }

@@ -40,6 +40,7 @@ func (e *Engine) Run(ctx context.Context, turn Turn) (_ *Result, err error) {
 		// It must not wait for the session, which the turn to stop holds.
 		return e.stopCommand(job), nil
 	}
+	applyInlineThinking(req)
 	e.calls.name(call, sessionOf(req))
 	if job.Conversation, err = e.openConversation(ctx, services.Sessions, job); err != nil {
 		return nil, err
@@ -59,9 +60,15 @@ func (e *Engine) Run(ctx context.Context, turn Turn) (_ *Result, err error) {
 
 // openConversation waits for the session's earlier turns, and loads it.
 func (e *Engine) openConversation(ctx context.Context, sessions session.Sessions, job chain.Job) (session.Conversation, error) {
-	conversation, err := sessions.Open(ctx, job.Request, func() { job.Feed.Notify("waiting for this session's earlier turn") })
+	earlierTurn := "this session's earlier turn"
+	conversation, err := sessions.Open(ctx, job.Request, func(holderPID int) {
+		if holderPID != 0 {
+			earlierTurn += fmt.Sprint(" in process ", holderPID)
+		}
+		job.Feed.Notify("waiting for " + earlierTurn)
+	})
 	if timeout, timedOut := errors.AsType[*plugin.Failure](err); timedOut {
-		return nil, fmt.Errorf("the session's earlier turn is still running: %s; send /stop, or %s: %w", timeout.Message, timeout.Hint, context.DeadlineExceeded)
+		return nil, fmt.Errorf("%s is still running: %s; send /stop, or %s: %w", earlierTurn, timeout.Message, timeout.Hint, context.DeadlineExceeded)
 	}
 	if replaced := resetBy(conversation); replaced != "" {
 		job.Feed.Notify(resetNotice)

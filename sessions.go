@@ -94,6 +94,8 @@ type StoredMessage struct {
 	At  time.Time `json:"at"`
 	// Model is the ref of the model that wrote it, if that is known.
 	Model string `json:"model,omitzero"`
+	// BegunBy lists the other models whose text it starts with, which broke off in a stream.
+	BegunBy []string `json:"begunBy,omitzero"`
 	plugin.Message
 }
 
@@ -161,8 +163,20 @@ func readTranscript(sessions session.Sessions, stored *store.Session, last int) 
 		if row.Seq > after || after == 0 {
 			t.Turns = append(t.Turns, turn)
 		}
+		if turn.Answered && row.Seq > after && row.Seq <= stored.Last {
+			t.Entries[row.Seq-after-1].BegunBy = earlierAuthors(turn)
+		}
 	}
 	return t, err
+}
+
+func earlierAuthors(turn TurnRecord) (refs []string) {
+	for _, attempt := range turn.Attempts {
+		if ref := attempt.Ref(); attempt.Wrote > 0 && ref != turn.Model && !slices.Contains(refs, ref) {
+			refs = append(refs, ref)
+		}
+	}
+	return refs
 }
 
 // ResetSession starts a named session anew, like /new. The old transcript is kept.

@@ -65,10 +65,11 @@ type Turn struct {
 
 	// OnEvent receives the turn's events, one at a time and in order, and none
 	// after Run returns. The backend waits while it runs. It may call the engine,
-	// but for Close, and for what would wait for this turn's session.
+	// but not Close, nor anything that would wait for this turn: another turn of its
+	// session, or of a CLI that runs one turn at a time.
 	OnEvent func(Event)
-	// NoReset says that the caller cannot take text back. Once some has been
-	// delivered, a failure ends the turn instead of advancing the chain.
+	// NoReset says that the caller cannot take text back. After a failure, the
+	// next attempt then continues what has been delivered.
 	NoReset bool
 	// HideThinking leaves reasoning out of the events, for a caller that would
 	// not pass it on. It then does not count as delivered.
@@ -144,7 +145,8 @@ func (t Turn) settings(table *route.Table) (*request.Request, error) {
 	req := &request.Request{
 		Agent: agent, Caller: request.Caller{SessionKey: t.SessionKey, Account: t.Account, Channel: t.Channel, User: t.User},
 		Plain: t.Plain, System: t.System, Tools: t.Tools, Params: t.Params,
-		Model: t.Model, Fallbacks: t.Fallbacks, Thinking: t.Thinking, AuthProfile: t.AuthProfile, Timeout: t.Timeout, NoReset: t.NoReset,
+		Model: t.Model, Fallbacks: t.Fallbacks, Thinking: t.Thinking, AuthProfile: t.AuthProfile, Timeout: t.Timeout,
+		NoReset: t.NoReset, StreamCalls: t.StreamCalls, Retry: t.Retry,
 	}
 	if len(t.Messages) == 0 && !t.Plain {
 		req.SessionKey = cmp.Or(req.SessionKey, "main")

@@ -69,7 +69,7 @@ func describeFailures(turn pinch.TurnRecord) string {
 func speaker(entry pinch.StoredMessage) string {
 	switch {
 	case entry.Role == plugin.Assistant:
-		return cmp.Or(entry.Model, "assistant")
+		return strings.Join(append(slices.Clone(entry.BegunBy), cmp.Or(entry.Model, "assistant")), ", then ")
 	case slices.ContainsFunc(entry.Parts, func(p plugin.Part) bool { return p.Result == nil }):
 		return "user"
 	}

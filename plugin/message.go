@@ -23,14 +23,16 @@ type Message struct {
 }
 
 // A Part is one piece of a message. It is text unless one of the pointers is
-// set. Call and Result together are a tool that a CLI ran within its turn; an
-// [API] is given those as text.
+// set. Call and Result together are a tool that ran within an answer; an [API]
+// is given those as a call and its result, or as text.
 type Part struct {
 	Text     string      `json:"text,omitzero"`
 	Image    *Image      `json:"image,omitzero"`
 	Thinking *Thinking   `json:"thinking,omitzero"`
 	Call     *ToolCall   `json:"call,omitzero"`
 	Result   *ToolResult `json:"result,omitzero"`
+	// NewStep marks the first part of a model's next response, in an answer that used tools.
+	NewStep bool `json:"newStep,omitzero"`
 	// Cache is a caller's prompt-cache marker. It is not stored.
 	Cache *CacheMarker `json:"-"`
 }

@@ -1,5 +1,5 @@
-// Package answer assembles one attempt's answer from its deltas, and decides
-// how much of it may be shown so far. What it shows, joined, is the final text.
+// Package answer assembles a turn's answer from the deltas of its attempts, and
+// decides how much of it may be shown so far. What it shows, joined, is the final text.
 package answer
 
 import (
@@ -30,30 +30,76 @@ type Options struct {
 	Show func(text string)
 }
 
-// A Builder is not safe for concurrent use.
+// A Builder is not safe for concurrent use. Call Begin before each attempt.
 type Builder struct {
 	Options
 	// Stopped is the stop sequence that cut the answer.
 	Stopped string
 
 	stream *transform.Stream
-	err    error
-	// text is every text part, joined. The open part starts at partStart, or is
-	// yet to start if that is negative.
-	text      strings.Builder
-	partStart int
-	shown     int
-	// parts holds those that are closed, of which TakeParts has returned the first taken.
-	parts []plugin.Part
-	taken int
-	// markText and markParts are the sizes to which Drop goes back.
-	markText, markParts int
+	// seam is nil unless this attempt continues a text.
+	seam *seam
+	err  error
+
+	// text is every text piece, joined, of which Show has had the first shown bytes.
+	text  strings.Builder
+	shown int
+	// open is the text piece that is being written, or nil.
+	open *piece
+	// joinNext says that the next text belongs to the paragraph of the last.
+	joinNext bool
+	// brokeOff says that the text ends in the middle of a piece.
+	brokeOff bool
+
+	// pieces holds those that are closed. TakeParts has returned the first taken,
+	// and Drop keeps the first marked.
+	pieces        []piece
+	taken, marked int
+	// newStep says that the next piece starts a response of the model.
+	newStep bool
 }
 
-// New returns an empty answer.
-func New(options Options) *Builder {
-	return &Builder{Options: options, stream: options.Transform.Stream(), partStart: -1}
+// A piece is a part of the answer.
+type piece struct {
+	plugin.Part
+	// A text piece starts at this offset of the whole text, and is joined if no separator comes before it.
+	start  int
+	joined bool
 }
+
+// Begin starts an attempt, which goes on from whatever stands of earlier ones.
+func (b *Builder) Begin(options Options) {
+	b.Options, b.stream, b.seam, b.err = options, options.Transform.Stream(), nil, nil
+	b.taken, b.marked, b.newStep = len(b.pieces), len(b.pieces), len(b.pieces) > 0
+	b.joinNext = b.endsWithText() && b.brokeOff
+	if b.endsWithText() {
+		b.seam = newSeam(b.text.String(), b.brokeOff, b.brokeOff)
+	}
+}
+
+// Continue says that the answer goes on from a text which the caller already has,
+// for a model that must be asked for that in words. Call it after Begin.
+func (b *Builder) Continue(text string) {
+	if b.text.Len() == 0 {
+		b.seam = newSeam(text, false, true)
+	}
+}
+
+func (b *Builder) endsWithText() bool { return len(b.pieces) > 0 && b.pieces[len(b.pieces)-1].IsText() }
+
+// Instruction tells a model how to continue the text. It is empty if there is none to continue.
+func (b *Builder) Instruction() string {
+	if b.seam == nil {
+		return ""
+	}
+	return b.seam.instruction()
+}
+
+// AtSeam reports whether the model has yet to repeat the end of the text that it continues.
+func (b *Builder) AtSeam() bool { return b.seam != nil && !b.seam.passed }
+
+// Unjoined reports whether the text still ends where it broke off.
+func (b *Builder) Unjoined() bool { return b.AtSeam() && b.seam.required && b.Stopped == "" }
 
 // Text adds a delta.
 func (b *Builder) Text(delta string) { b.take(b.stream.Write(delta)) }
@@ -62,24 +108,36 @@ func (b *Builder) take(ready string, err error) {
 	if err != nil {
 		b.err = err
 	}
-	if ready == "" || b.Stopped != "" {
+	ready = strings.ToValidUTF8(ready, "\uFFFD")
+	if b.seam != nil {
+		ready = b.seam.cross(ready)
+	}
+	b.write(ready)
+}
+
+func (b *Builder) write(text string) {
+	if b.open == nil && b.seam != nil && !b.seam.joins {
+		text = strings.TrimLeftFunc(text, unicode.IsSpace)
+	}
+	if text == "" || b.Stopped != "" {
 		return
 	}
-	if b.partStart < 0 {
-		if b.text.Len() > 0 {
+	if b.open == nil {
+		if b.text.Len() > 0 && !b.joinNext {
 			b.text.WriteString(separator)
 		}
-		b.partStart = b.text.Len()
+		b.open, b.joinNext = &piece{start: b.text.Len(), joined: b.joinNext}, false
 	}
-	b.text.WriteString(strings.ToValidUTF8(ready, "\uFFFD"))
-	b.cutAtStop(len(ready))
+	b.text.WriteString(text)
+	b.brokeOff = true
+	b.cutAtStop(len(text))
 	b.show(b.certain())
 }
 
 func (b *Builder) cutAtStop(added int) {
 	end := b.text.Len()
 	for _, stop := range b.Stop {
-		from := max(b.partStart, b.text.Len()-added-len(stop))
+		from := max(b.open.start, b.text.Len()-added-len(stop))
 		if at := strings.Index(b.text.String()[from:], stop); stop != "" && at >= 0 && from+at < end {
 			end, b.Stopped = from+at, stop
 		}
@@ -93,13 +151,30 @@ func (b *Builder) certain() int {
 		return 0
 	}
 	end := b.text.Len()
+	if b.open == nil {
+		return end
+	}
 	for _, stop := range b.Stop {
 		end = min(end, b.text.Len()-len(stop)+1)
 	}
-	for end > 0 && end < b.text.Len() && !utf8.RuneStart(b.text.String()[end]) {
+	for end > b.open.start && end < b.text.Len() && !utf8.RuneStart(b.text.String()[end]) {
 		end--
 	}
+	if end <= b.open.start {
+		// A separator is shown only with some of the text after it.
+		return b.closedLength()
+	}
 	return end
+}
+
+// closedLength returns the length of the text without its open piece.
+func (b *Builder) closedLength() int {
+	for _, p := range slices.Backward(b.pieces) {
+		if p.IsText() {
+			return p.start + len(p.Text)
+		}
+	}
+	return 0
 }
 
 func (b *Builder) show(end int) {
@@ -110,48 +185,70 @@ func (b *Builder) show(end int) {
 	}
 }
 
-// Break ends the open text part, so that more text starts a new paragraph.
+// Break ends the open text piece, so that more text starts a new paragraph.
 func (b *Builder) Break() {
 	b.take(b.stream.Flush())
 	b.stream = b.Transform.Stream()
-	if b.partStart >= 0 && b.partStart < b.text.Len() {
-		b.parts = append(b.parts, plugin.Part{Text: b.text.String()[b.partStart:]})
+	if b.seam != nil {
+		b.write(b.seam.endText())
 	}
-	b.partStart = -1
+	if b.open != nil || b.seam != nil && b.seam.passed {
+		b.brokeOff, b.joinNext = false, false
+	}
+	b.closeText()
+	b.show(b.certain())
 }
 
-// Add adds a part that is not text.
+func (b *Builder) closeText() {
+	if open := b.open; open != nil {
+		b.open, open.Text = nil, b.text.String()[open.start:]
+		if open.Text != "" {
+			b.add(*open)
+		}
+		b.truncate(b.closedLength())
+	}
+}
+
+func (b *Builder) add(p piece) {
+	p.NewStep, b.newStep = p.NewStep || b.newStep, false
+	b.pieces = append(b.pieces, p)
+}
+
+// Add adds reasoning or a call.
 func (b *Builder) Add(part plugin.Part) {
 	b.Break()
-	b.parts = append(b.parts, part)
+	b.add(piece{Part: part})
 }
 
 // Mark makes everything so far final.
 func (b *Builder) Mark() {
 	b.Break()
-	b.markText, b.markParts = b.text.Len(), len(b.parts)
+	b.marked = len(b.pieces)
 }
 
-// Drop forgets what came after the last Mark. If some of that has been shown it
-// returns true, and the caller must withdraw all that was shown, then call Again.
-func (b *Builder) Drop() (shown bool) {
-	b.truncate(b.markText)
-	b.parts, b.partStart = b.parts[:b.markParts], -1
-	b.stream, b.Stopped = b.Transform.Stream(), ""
-	return b.shown > b.text.Len()
-}
-
-// Again shows the text from its start.
-func (b *Builder) Again() {
-	b.shown = 0
-	b.show(b.certain())
-}
-
-// TakeParts returns the parts since it was last called.
+// TakeParts returns the parts since it was last called, which make one response of the model.
 func (b *Builder) TakeParts() []plugin.Part {
 	b.Mark()
-	parts := slices.Clone(b.parts[b.taken:])
-	b.taken = len(b.parts)
+	parts := partsOf(b.pieces[b.taken:])
+	b.taken, b.newStep = len(b.pieces), true
+	return parts
+}
+
+// Parts returns the answer so far: its text and reasoning, and the tools that ran.
+func (b *Builder) Parts() []plugin.Part { return partsOf(b.pieces) }
+
+func partsOf(pieces []piece) (parts []plugin.Part) {
+	lastText := -1
+	for _, p := range pieces {
+		if p.joined && lastText >= 0 {
+			parts[lastText].Text += p.Text
+			continue
+		}
+		if p.IsText() {
+			lastText = len(parts)
+		}
+		parts = append(parts, p.Part)
+	}
 	return parts
 }
 
@@ -159,12 +256,13 @@ func (b *Builder) TakeParts() []plugin.Part {
 // What a model says before it uses a tool is not its final answer.
 func (b *Builder) KeepFinalJSON() {
 	b.Break()
-	for _, part := range slices.Backward(b.parts) {
-		if part.IsText() {
-			b.replace(unfence(part.Text))
-			return
-		}
+	texts := slices.DeleteFunc(b.Parts(), func(part plugin.Part) bool { return !part.IsText() })
+	if len(texts) == 0 || b.shown > 0 {
+		return
 	}
+	final := unfence(texts[len(texts)-1].Text)
+	b.pieces = append(slices.DeleteFunc(b.pieces, piece.IsText), piece{Part: plugin.Part{Text: final}})
+	b.replace(final)
 }
 
 // Whole returns all the text, whether or not it will be shown.
@@ -172,6 +270,9 @@ func (b *Builder) Whole() (string, error) {
 	b.Break()
 	return b.text.String(), b.err
 }
+
+// Shown returns the text that the caller has.
+func (b *Builder) Shown() string { return b.text.String()[:min(b.shown, b.text.Len())] }
 
 func (b *Builder) replace(text string) {
 	b.text.Reset()

@@ -15,7 +15,8 @@ func TestWhatIsShownIsTheAnswerHoweverTheChunksFall(t *testing.T) {
 	} {
 		for range 50 {
 			var shown strings.Builder
-			b := New(Options{Silent: true, Stop: []string{"КОНЕЦ"}, Show: func(piece string) {
+			var b Builder
+			b.Begin(Options{Silent: true, Stop: []string{"КОНЕЦ"}, Show: func(piece string) {
 				if shown.WriteString(piece); !utf8.ValidString(piece) {
 					t.Errorf("showed half a character of %q", text)
 				}
@@ -34,18 +35,22 @@ func TestWhatIsShownIsTheAnswerHoweverTheChunksFall(t *testing.T) {
 
 func TestDropKeepsFinishedSteps(t *testing.T) {
 	var shown strings.Builder
-	b := New(Options{Show: func(piece string) { shown.WriteString(piece) }})
+	var b Builder
+	b.Begin(Options{Show: func(piece string) { shown.WriteString(piece) }})
+	refuse := func() bool { return false }
 	b.Text("first")
 	b.Mark()
-	if b.Drop() {
+	if !b.Drop(refuse) {
 		t.Error("nothing was dropped, so nothing needs withdrawing")
 	}
 	b.Text("broken of")
-	if !b.Drop() {
+	if b.Drop(refuse) {
 		t.Fatal("shown text was dropped")
 	}
-	shown.Reset()
-	b.Again()
+	b.Drop(func() bool {
+		shown.Reset()
+		return true
+	})
 	b.Text("second")
 	if got := b.Finish(); got != "first\n\nsecond" || shown.String() != got {
 		t.Errorf("got %q and showed %q", got, shown.String())

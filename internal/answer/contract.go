@@ -95,7 +95,7 @@ func (c Contract) Check(text string, calls []plugin.ToolCall, stop plugin.StopRe
 }
 
 func breach(what string) error {
-	return &plugin.Failure{Reason: plugin.Format, Message: what, Hint: "try again, or use an API provider, which can enforce it"}
+	return &plugin.Failure{Reason: plugin.Format, Message: what, Hint: "try again, or use a model whose API enforces the format"}
 }
 
 // unfence strips the Markdown fence in which models like to put JSON.

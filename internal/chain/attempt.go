@@ -7,7 +7,6 @@ import (
 	"example.com/pinch/internal/history"
 	"example.com/pinch/internal/panics"
 	"example.com/pinch/internal/progress"
-	"example.com/pinch/internal/route"
 	"example.com/pinch/internal/runner"
 	"example.com/pinch/plugin"
 )
@@ -17,18 +16,21 @@ type attemptReport struct {
 	context history.Context
 	// resumed says that a CLI's session was continued, and reusedProcess that its
 	// process had been waiting.
-	resumed, reusedProcess bool
-	vagueAboutSessions     bool
+	resumed, reusedProcess  bool
+	crashMayMeanLostSession bool
 	// began says that the model had started to answer.
 	began bool
-	// toolRuns holds each tool that ran, or may have, as a call with its result.
-	toolRuns []plugin.Part
+	// ranTools says that a tool ran, or may have.
+	ranTools bool
+	// streamedCall says that the caller has part of a call, which no model could continue.
+	streamedCall bool
 	// secrets are the credentials of this attempt alone, which its error may quote.
 	secrets []string
 }
 
 // attempt tries a candidate once: it hands its runner the input, and checks the answer.
-func (ch *Chain) attempt(ctx context.Context, c *route.Candidate, budget *retryBudget, hasFallback bool, lostSession string) (Result, attemptReport, error) {
+func (ch *Chain) attempt(ctx context.Context, t *trial) (Result, attemptReport, error) {
+	c := t.candidate
 	if ctx.Err() != nil {
 		return Result{}, attemptReport{}, context.Cause(ctx)
 	}
@@ -41,13 +43,15 @@ func (ch *Chain) attempt(ctx context.Context, c *route.Candidate, budget *retryB
 	if err != nil {
 		return Result{}, attemptReport{}, runner.Internal(err)
 	}
-	in.HasFallback, in.Lost = hasFallback, lostSession
+	in.HasFallback, in.Lost = t.hasFallback, t.lostSession
 
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	h := newHost(ctx, cancel, in.Brief, budget, ignoredSettings, hostServices{
-		request: ch.Request, conversation: ch.Conversation, feed: ch.Feed, approve: ch.Approve, log: ch.Log,
+	h := newHost(ctx, cancel, in.Brief, ignoredSettings, hostServices{
+		request: ch.Request, conversation: ch.Conversation, draft: ch.draft, feed: ch.Feed, approve: ch.Approve, log: ch.Log,
+		budget: t.budget, probe: t.probe,
 	})
+	ch.continueDraft(&in)
 	backend := ch.Runners[c.Backend.Kind]
 	var outcome runner.Outcome
 	err = panics.Catch(func() (err error) {
@@ -62,9 +66,10 @@ func (ch *Chain) attempt(ctx context.Context, c *route.Candidate, budget *retryB
 		return Result{}, report, err
 	}
 
-	afterTools := len(report.toolRuns) > 0 || len(ch.toolRuns) > 0 || len(history.ResultsOf(in.Conversation.Input)) > 0
-	result, err := h.conclude(outcome, afterTools)
-	if keeper, keepsSession := backend.(runner.SessionKeeper); keepsSession && err != nil {
+	result, err := h.conclude(outcome)
+	// A process that has continued an answer holds what no later request will.
+	isKept := err == nil && ch.Request.Input().Role == plugin.User
+	if keeper, keepsSession := backend.(runner.SessionKeeper); keepsSession && !isKept {
 		keeper.Discard(in.SessionID, c.Backend)
 	}
 	return result, report, err

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"example.com/pinch/internal/history"
 	"example.com/pinch/internal/progress"
 	"example.com/pinch/internal/request"
 	"example.com/pinch/internal/route"
@@ -62,25 +63,32 @@ type Chain struct {
 	Job
 
 	attempts []progress.Attempt
-	// toolRuns are the tools that failed attempts ran.
-	toolRuns []plugin.Part
+	draft    *draft
 	preludes preludes
-	// compacted says that this turn has had its one compaction.
-	compacted bool
-	// crowded counts the candidates whose queue was full.
-	crowded int
+	// compacted and halvedRoom say that this turn has had its one compaction, and its one smaller excerpt.
+	compacted, halvedRoom bool
+	// queuesFull counts the candidates whose queue was full.
+	queuesFull int
 }
 
 // New returns the chain of a job.
 func New(services Services, job Job) *Chain {
-	return &Chain{Services: services, Job: job, preludes: preludes{bindings: job.Conversation.Session().Bindings}}
+	ch := &Chain{Services: services, Job: job, draft: &draft{feed: job.Feed}, preludes: preludes{bindings: job.Conversation.Session().Bindings}}
+	ch.draft.goOnFrom(job.Conversation.EarlierToolRuns())
+	return ch
 }
 
 // Run tries the candidates. Its error is [ErrNoAnswer], request.ErrBusy, the
 // context's cause, or one of pinch's own that no candidate could get past.
 func (ch *Chain) Run(ctx context.Context) (Result, error) {
+	if ch.draft.HasToolRuns() {
+		ch.Feed.Notify("this message was sent before, so its turn goes on from the tools that ran then")
+	}
 	result, err := ch.tryAll(ctx)
-	result.Start, result.Attempts, result.ToolRuns = ch.Start, ch.attempts, ch.toolRuns
+	result.Start, result.Attempts = ch.Start, ch.attempts
+	if err != nil {
+		result.ToolRuns = history.ToolRunsOf(ch.draft.Parts())
+	}
 	result.Model = ch.Candidates[0].String()
 	if len(ch.attempts) > 0 {
 		result.Model = ch.attempts[len(ch.attempts)-1].Ref()
@@ -101,7 +109,8 @@ func (ch *Chain) tryAll(ctx context.Context) (Result, error) {
 	for i, c := range ch.Candidates {
 		later := ch.Candidates[i+1:]
 		laterIsReady := func() bool { return slices.ContainsFunc(later, ch.isReady) }
-		if c.Cooling(ch.Start) {
+		probe, mayTry := ch.admit(c)
+		if !mayTry {
 			cooling = append(cooling, c)
 			if laterIsReady() {
 				ch.recordCooling(c)
@@ -109,7 +118,9 @@ func (ch *Chain) tryAll(ctx context.Context) (Result, error) {
 			continue
 		}
 		budget := &retryBudget{hasAlternative: laterIsReady}
-		if result, err := ch.try(ctx, c, budget, len(later) > 0); !errors.Is(err, errAdvance) {
+		result, err := ch.try(ctx, &trial{candidate: c, budget: budget, probe: probe, hasFallback: len(later) > 0})
+		probe.end()
+		if !errors.Is(err, errAdvance) {
 			return result, err
 		}
 		retriesSpent = retriesSpent || budget.begun()
@@ -119,11 +130,11 @@ func (ch *Chain) tryAll(ctx context.Context) (Result, error) {
 	for i, c := range cooling {
 		hasFallback := i+1 < len(cooling)
 		budget := &retryBudget{hasAlternative: func() bool { return hasFallback || retriesSpent }}
-		if result, err := ch.try(ctx, c, budget, hasFallback); !errors.Is(err, errAdvance) {
+		if result, err := ch.try(ctx, &trial{candidate: c, budget: budget, hasFallback: hasFallback}); !errors.Is(err, errAdvance) {
 			return result, err
 		}
 	}
-	if ch.crowded > 0 && ch.crowded == len(ch.attempts) {
+	if ch.queuesFull > 0 && ch.queuesFull == len(ch.attempts) {
 		return Result{}, request.ErrBusy
 	}
 	return Result{}, ErrNoAnswer
@@ -139,8 +150,8 @@ func cannotTake(c *route.Candidate, req *request.Request) *plugin.Failure {
 	switch input := req.Input(); {
 	case c.Listed.TextOnly && len(plugin.ImagesOf(input.Parts)) > 0:
 		why = "this model takes no images"
-	case input.Role != plugin.User && !c.Backend.Can.ContinueAssistant:
-		why = "a CLI cannot continue an assistant message"
+	case input.Role != plugin.User && len(req.Messages) == 1 && !c.Backend.Can.ContinueAssistant:
+		why = "a CLI needs a user's message to answer"
 	case req.Contract.Choice.Required && !c.Backend.Can.TakeTools:
 		why = "this CLI cannot be given tools without bundleMcp"
 	default:
@@ -149,102 +160,14 @@ func cannotTake(c *route.Candidate, req *request.Request) *plugin.Failure {
 	return &plugin.Failure{Reason: plugin.Format, Message: why, Hint: "use another model for this request"}
 }
 
-// try gives one candidate its attempts. It returns errAdvance if none answers and
-// the chain can go on.
-func (ch *Chain) try(ctx context.Context, c *route.Candidate, budget *retryBudget, hasFallback bool) (Result, error) {
-	// Looking a candidate up may take a while, and is cut short with the turn.
-	if failure := c.Access().Failure; failure != nil && ctx.Err() == nil {
-		ch.record(c, time.Now(), progress.Attempt{Outcome: progress.Failed}, c.Explain(failure))
-		return Result{}, errAdvance
-	}
-	if failure := cannotTake(c, ch.Request); failure != nil {
-		ch.record(c, time.Now(), progress.Attempt{Outcome: progress.Skipped}, failure)
-		return Result{}, errAdvance
-	}
-	ch.compactIfFull(ctx, c)
-
-	var second secondChances
-	for {
-		start := time.Now()
-		result, report, err := ch.attempt(ctx, c, budget, hasFallback, second.lostSession)
-		entry := progress.Attempt{Outcome: progress.Answered, Context: report.context}
-		if err == nil {
-			ch.record(c, start, entry, nil)
-			ch.logError("cannot clear a cooldown", ch.Router.EndCooldown(c))
-			return result, nil
-		}
-
-		ch.toolRuns = append(ch.toolRuns, report.toolRuns...)
-		// A caller that cannot take text back must not get another attempt's after it.
-		canGoOn := ch.Feed.Withdraw() && ctx.Err() == nil
-		failure, err := ch.blame(ctx, c, err, report.secrets)
-		if failure == nil {
-			return Result{}, err
-		}
-		wait, again := time.Duration(0), false
-		if canGoOn {
-			wait, again = ch.secondChance(ctx, c, failure, report, &second, budget)
-		}
-		entry.Outcome = progress.Failed
-		if !again && ctx.Err() == nil {
-			entry.CoolsUntil, err = ch.Router.CoolDown(c, failure, ch.Candidates)
-			ch.logError("cannot store a cooldown", err)
-		}
-		ch.record(c, start, entry, failure)
-		switch {
-		case !canGoOn || ctx.Err() != nil:
-			return Result{}, ErrNoAnswer
-		case !again:
-			return Result{}, errAdvance
-		}
-		ch.pause(ctx, c, wait)
-	}
-}
-
-// blame returns an attempt's error as the candidate's failure. If the fault is not
-// the candidate's, it returns the error with which its attempts end instead.
-func (ch *Chain) blame(ctx context.Context, c *route.Candidate, err error, secrets []string) (*plugin.Failure, error) {
-	_, isInternal := errors.AsType[*runner.InternalError](err)
-	if ctx.Err() != nil {
-		// The turn's timeout is a failure, and is shown against whoever was being tried.
-		err, isInternal = context.Cause(ctx), true
-	}
-	if errors.Is(err, request.ErrBusy) {
-		ch.crowded++
-		ch.record(c, time.Now(), progress.Attempt{Outcome: progress.Skipped}, c.Explain(&plugin.Failure{Reason: plugin.Overloaded, Message: err.Error()}))
-		return nil, errAdvance
-	}
-	if _, isFailure := errors.AsType[*plugin.Failure](err); isInternal && !isFailure {
-		return nil, err
-	}
-	return c.Explain(err, secrets...), nil
-}
-
-// secondChance says whether to try the same candidate again, and how soon.
-func (ch *Chain) secondChance(ctx context.Context, c *route.Candidate, failure *plugin.Failure, report attemptReport, second *secondChances, budget *retryBudget) (wait time.Duration, again bool) {
-	if failure.Reason == plugin.ContextOverflow && !c.Backend.Can.Compact {
-		return 0, ch.compactAfterOverflow(ctx, c)
-	}
-	return second.after(failure, report, budget)
-}
-
-func (ch *Chain) pause(ctx context.Context, c *route.Candidate, wait time.Duration) {
-	if wait <= 0 {
-		return
-	}
-	ch.Feed.Notify(fmt.Sprintf("trying %s again in %s", c, wait.Round(100*time.Millisecond)))
-	select {
-	case <-time.After(wait):
-	case <-ctx.Done():
-	}
-}
-
 func (ch *Chain) recordCooling(c *route.Candidate) {
 	cooldown := c.Access().Cooldown
-	ch.record(c, time.Now(), progress.Attempt{Outcome: progress.Skipped, CoolsUntil: cooldown.Until}, &plugin.Failure{
-		Reason: cooldown.Reason, Hint: cooldown.Hint,
-		Message: fmt.Sprintf("cooling down for %s more after: %s", time.Until(cooldown.Until).Round(time.Second), cooldown.Message),
-	})
+	state := fmt.Sprintf("cooling down for %s more", time.Until(cooldown.Until).Round(time.Second))
+	if !c.Cooling(ch.Start) {
+		state = "cooling down while another request tries it"
+	}
+	failure := &plugin.Failure{Reason: cooldown.Reason, Hint: cooldown.Hint, Message: state + " after: " + cooldown.Message}
+	ch.record(c, time.Now(), progress.Attempt{Outcome: progress.Skipped, CoolsUntil: cooldown.Until}, failure)
 }
 
 // record adds an attempt to the trace, and tells the caller of a failure.

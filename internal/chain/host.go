@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -27,18 +26,17 @@ type host struct {
 	brief runner.Brief
 	// model is the candidate's ref.
 	model  string
-	budget *retryBudget
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 
-	// mu guards the rest. Events are queued under it, and flushed after it.
+	// mu guards the rest, the draft and the conversation. Events are queued under it, and flushed after it.
 	mu     sync.Mutex
 	over   bool
 	report attemptReport
-	answer *answer.Builder
-	// reasoning holds the finished reasoning blocks.
-	reasoning []plugin.Thinking
-	ignored   []string
+	calls  callStream
+	// storedAt holds the place in the transcript of each tool that is running, by its call's id.
+	storedAt map[string]int
+	ignored  []string
 	// caveats wait for the model to begin, as they are untrue of an attempt that comes to nothing.
 	caveats []string
 	// env and dir are the CLI's, and cliSessionID is its session once that is on record.
@@ -53,22 +51,25 @@ type host struct {
 type hostServices struct {
 	request      *request.Request
 	conversation session.Conversation
+	draft        *draft
+	budget       *retryBudget
+	probe        *probe
 	feed         *progress.Feed
 	approve      func(context.Context, progress.Approval) bool
 	log          *slog.Logger
 }
 
-func newHost(ctx context.Context, cancel context.CancelCauseFunc, brief runner.Brief, budget *retryBudget, ignored []string, services hostServices) *host {
-	h := &host{hostServices: services, brief: brief, model: brief.Candidate.String(), budget: budget, ctx: ctx, cancel: cancel, ignored: ignored}
+func newHost(ctx context.Context, cancel context.CancelCauseFunc, brief runner.Brief, ignored []string, services hostServices) *host {
+	h := &host{hostServices: services, brief: brief, model: brief.Candidate.String(), ctx: ctx, cancel: cancel, ignored: ignored, storedAt: map[string]int{}}
 	contract := h.request.Contract
-	h.answer = answer.New(answer.Options{
+	h.draft.Begin(answer.Options{
 		Transform: brief.Candidate.Backend.Output, Silent: !brief.Plain,
 		// Some APIs and models take no stop sequences, or only a few.
 		Stop: h.request.Params.Stop,
 		// Text is shown as it comes only if it is sure to be part of a valid answer.
 		// It is not where nothing enforces the contract, or where words may come
 		// before a tool and the JSON after it.
-		Hold: contract.Binds() && !brief.Candidate.Backend.Can.TakeParams || contract.WantsJSON() && brief.Tools.HasOurs(),
+		Hold: contract.Binds() && !brief.Candidate.Backend.Can.TakeParams || contract.WantsJSON() && (brief.Tools.HasOurs() || !h.feed.HasListener()),
 		Show: func(text string) { h.queue(progress.Event{Kind: progress.Text, Text: text}) },
 	})
 	return h
@@ -97,6 +98,8 @@ func (h *host) end() attemptReport {
 	defer h.mu.Unlock()
 	h.over = true
 	h.stopGiveUp()
+	h.calls.stopTimers()
+	h.report.streamedCall = h.calls.streaming
 	return h.report
 }
 
@@ -104,7 +107,7 @@ func (h *host) end() attemptReport {
 func (h *host) Sending(dispatch runner.Dispatch) error {
 	c, plan := h.brief.Candidate, dispatch.Plan
 	h.mu.Lock()
-	h.report.context, h.report.resumed, h.report.vagueAboutSessions = plan.Context, plan.Resumes(), dispatch.VagueAboutSessions
+	h.report.context, h.report.resumed, h.report.crashMayMeanLostSession = plan.Context, plan.Resumes(), dispatch.CrashMayMeanLostSession
 	h.report.secrets, h.caveats = slices.Clone(dispatch.Secrets), caveats(c, plan)
 	h.env, h.dir, h.cliSessionID = dispatch.Env, dispatch.Dir, plan.ResumeID
 	h.mu.Unlock()
@@ -128,7 +131,7 @@ func (h *host) Connected(process runner.Process) {
 	defer h.mu.Unlock()
 	h.report.reusedProcess = process.Reused
 	h.report.secrets = append(h.report.secrets, process.Token)
-	h.answer.Hold = h.answer.Hold || process.MayPrintErrors && h.request.NoReset
+	h.draft.Hold = h.draft.Hold || process.MayPrintErrors && h.request.NoReset
 }
 
 // Emit implements [plugin.Host].
@@ -148,21 +151,30 @@ func (h *host) take(event plugin.Event) {
 	switch event.Kind {
 	case plugin.TextDelta:
 		h.modelIsAnswering()
-		h.answer.Text(event.Text)
+		h.draft.Text(event.Text)
 	case plugin.ThinkingDelta:
 		h.modelIsAnswering()
-		if event.Text != "" && !h.answer.Hold {
-			h.queue(progress.Event{Kind: progress.Thinking, Text: event.Text})
+		if !h.draft.Hold && !h.draft.Unjoined() {
+			h.draft.showThought(h.model, event.Text)
 		}
 	case plugin.ThinkingEnd:
 		h.endReasoning(event.Thinking)
-	case plugin.StepStarted, plugin.ToolCalled:
+	case plugin.ToolCallDelta:
 		h.modelIsAnswering()
-		h.answer.Mark()
+		h.draft.Break()
+		h.takeCallDelta(event.Call, event.Text)
+	case plugin.ToolCalled:
+		h.modelIsAnswering()
+		h.draft.Mark()
+		h.takeWholeCall(event.Call)
+	case plugin.StepStarted:
+		h.modelIsAnswering()
+		h.draft.Mark()
 	case plugin.StepEnded:
-		h.answer.Mark()
+		h.draft.Mark()
 		h.budget.renew()
 	case plugin.ToolFinished:
+		h.calls.forget(event.Result.CallID)
 		h.finishToolRun(event.Result)
 	case plugin.CompactionStarted:
 		h.feed.QueueNotices(h.model + " is compacting its session")
@@ -177,6 +189,9 @@ func (h *host) take(event plugin.Event) {
 }
 
 func (h *host) modelIsAnswering() {
+	if !h.report.began {
+		h.probe.succeed()
+	}
 	h.report.began = true
 	h.stopGiveUp()
 	h.tellCaveats()
@@ -195,12 +210,13 @@ func (h *host) stopGiveUp() {
 }
 
 func (h *host) endReasoning(block *plugin.Thinking) {
-	if block == nil {
-		return
-	}
-	h.reasoning = append(h.reasoning, *block)
-	if !h.answer.Hold {
-		h.queue(progress.Event{Kind: progress.ThinkingEnd, Reasoning: block})
+	switch {
+	case block == nil || h.draft.Unjoined():
+		// Reasoning has no place in the middle of a sentence.
+	case h.draft.Hold:
+		h.draft.reasoning = append(h.draft.reasoning, *block)
+	default:
+		h.draft.showReasoningEnd(h.model, *block)
 	}
 }
 
@@ -208,8 +224,8 @@ func (h *host) endReasoning(block *plugin.Thinking) {
 func (h *host) Keep(part plugin.Part) {
 	h.update(func() {
 		// A model that had stopped at a stop sequence would not have made the call.
-		if part.Call == nil || h.answer.Stopped == "" {
-			h.answer.Add(part)
+		if part.Call == nil || h.draft.Stopped == "" {
+			h.draft.Add(part)
 		}
 	})
 }
@@ -219,7 +235,7 @@ func (h *host) TakeStep() []plugin.Part {
 	defer h.feed.Flush()
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.answer.TakeParts()
+	return h.draft.TakeParts()
 }
 
 // recordCLISession notes a session that pinch has started in the CLI. It does so
@@ -244,7 +260,7 @@ func (h *host) recordCLISession(id string) {
 func (h *host) retrying(failure *plugin.Failure) {
 	var toolsRan bool
 	running := h.update(func() {
-		toolsRan = len(h.report.toolRuns) > 0
+		toolsRan = h.report.ranTools
 		if !h.dropUnfinishedStep() {
 			h.cancel(cmp.Or(failure, &plugin.Failure{Reason: plugin.Network, Message: "the answer broke off"}))
 		}
@@ -265,79 +281,12 @@ func (h *host) retrying(failure *plugin.Failure) {
 	})
 }
 
-// dropUnfinishedStep forgets the text of a response that broke off. It returns
-// false if the caller has some of it and cannot take that back.
+// dropUnfinishedStep forgets a response that broke off. It returns false if the
+// caller has some of it and cannot take that back.
 func (h *host) dropUnfinishedStep() bool {
-	wasShown := h.answer.Drop()
-	if !wasShown {
-		return true
-	}
-	if !h.feed.Withdraw() {
+	if h.calls.streaming {
 		return false
 	}
-	h.reasoning = nil
-	h.answer.Again()
-	return true
-}
-
-// conclude checks the answer of an attempt that has ended, and shows what was held
-// back. After tools, an answer may be empty.
-func (h *host) conclude(outcome runner.Outcome, afterTools bool) (Result, error) {
-	defer h.feed.Flush()
-	reply, contract := outcome.Reply, h.request.Contract
-	if h.answer.Hold && contract.WantsJSON() && len(outcome.ToolCalls) == 0 {
-		h.answer.KeepFinalJSON()
-	}
-	text, err := h.answer.Whole()
-	if err != nil {
-		return Result{}, fmt.Errorf("output transform: %w", err)
-	}
-	result := Result{Winner: h.brief.Candidate, Reasoning: h.reasoning, Ignored: h.ignored}
-	result.Stop, result.StopText = stopOf(outcome, h.answer.Stopped)
-	if strings.TrimSpace(text) == "" && result.Stop == plugin.StopEnd && !afterTools {
-		return Result{}, &plugin.Failure{Reason: plugin.EmptyResponse, Message: "the answer was empty"}
-	}
-	if err := contract.Check(text, outcome.ToolCalls, result.Stop); err != nil {
-		return Result{}, err
-	}
-
-	h.tellCaveats()
-	if h.answer.Hold {
-		for _, block := range h.reasoning {
-			h.showReasoning(block)
-		}
-	}
-	result.Answer = &session.Answer{
-		Text: h.answer.Finish(), ToolCalls: outcome.ToolCalls, Messages: outcome.Messages, Usage: reply.Usage,
-		Backend: result.Winner.Provider, Binding: outcome.Binding,
-	}
-	if outcome.Messages == nil {
-		result.Answer.Messages = []plugin.Message{history.AssistantMessage(h.report.toolRuns, text, outcome.ToolCalls)}
-	}
-	if !result.Winner.Backend.Can.Compact {
-		// The count of a CLI that compacts is of its own session, not of our record.
-		result.Answer.ContextTokens = reply.ContextTokens
-	}
-	return result, nil
-}
-
-func (h *host) showReasoning(block plugin.Thinking) {
-	if block.Text != "" {
-		h.queue(progress.Event{Kind: progress.Thinking, Text: block.Text})
-	}
-	h.queue(progress.Event{Kind: progress.ThinkingEnd, Reasoning: &block})
-}
-
-// stopOf says why an answer ended, given the stop sequence at which pinch cut it, if any.
-func stopOf(outcome runner.Outcome, cutAt string) (plugin.StopReason, string) {
-	switch reply := outcome.Reply; {
-	case len(outcome.ToolCalls) > 0:
-		return plugin.StopToolUse, reply.StopText
-	case cutAt != "":
-		return plugin.StopSequence, cutAt
-	case reply.Stop == "" || reply.Stop == plugin.StopToolUse:
-		return plugin.StopEnd, reply.StopText
-	default:
-		return reply.Stop, reply.StopText
-	}
+	h.calls.calls = nil
+	return h.draft.Drop(h.draft.withdraw)
 }

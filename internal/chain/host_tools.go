@@ -6,24 +6,15 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/pinch/internal/history"
 	"example.com/pinch/internal/policy"
 	"example.com/pinch/internal/progress"
 	"example.com/pinch/internal/tools"
 	"example.com/pinch/plugin"
 )
 
-// maxToolRecordChars bounds what the transcript keeps of a result that only the
-// backend which ran the tool needs in full.
-const maxToolRecordChars = 4000
-
 // RunTool implements [runner.Host].
 func (h *host) RunTool(ctx context.Context, call *plugin.ToolCall) plugin.ToolResult {
-	running := h.update(func() {
-		if h.brief.Tools.IsOurs(call.Name) {
-			h.startToolRun(call)
-		}
-	})
+	running := h.update(func() { h.startToolRun(call) })
 	if !running {
 		return tools.Failed(call.ID, "no turn is running")
 	}
@@ -52,23 +43,36 @@ func (h *host) NativeTool(call *plugin.ToolCall) {
 	h.feed.Flush()
 }
 
-// startToolRun records a tool before it runs, so that a failure in mid-call is not forgotten.
+// startToolRun records a tool before it runs, so that neither a failure nor a crash
+// in mid-call is forgotten.
 func (h *host) startToolRun(call *plugin.ToolCall) {
 	unknown := &plugin.ToolResult{CallID: call.ID, Parts: []plugin.Part{{Text: "unknown; the tool may or may not have finished"}}}
-	h.report.toolRuns = append(h.report.toolRuns, plugin.Part{Call: call, Result: unknown})
+	run := plugin.Part{Call: call, Result: unknown}
+	h.draft.StartToolRun(run)
+	h.report.ranTools, h.draft.thoughtSinceTools = true, false
 	h.queue(progress.Event{Kind: progress.ToolStarted, Text: call.Name})
+	seq, err := h.conversation.NoteToolCall(h.model, run)
+	if err != nil {
+		// On a full disk the turn is still worth answering, and its commit reports the error.
+		h.log.Error("cannot record a tool call", "error", err)
+	}
+	h.storedAt[call.ID] = seq
 }
 
 func (h *host) finishToolRun(result *plugin.ToolResult) {
-	for i, run := range slices.Backward(h.report.toolRuns) {
-		if run.Call.ID != result.CallID {
-			continue
-		}
-		text := h.brief.Candidate.Redact(history.Flatten(result.Parts), h.report.secrets...)
-		h.report.toolRuns[i].Result = &plugin.ToolResult{
-			CallID: result.CallID, IsError: result.IsError, Parts: []plugin.Part{{Text: history.Cut(text, maxToolRecordChars)}},
-		}
+	seq, isRunning := h.storedAt[result.CallID]
+	if !isRunning {
 		return
+	}
+	delete(h.storedAt, result.CallID)
+	redacted := *result
+	redacted.Parts = slices.Clone(result.Parts)
+	for i, part := range redacted.Parts {
+		redacted.Parts[i].Text = h.brief.Candidate.Redact(part.Text, h.report.secrets...)
+	}
+	call := h.draft.FinishToolRun(&redacted)
+	if err := h.conversation.NoteToolResult(seq, h.model, plugin.Part{Call: call, Result: &redacted}); err != nil {
+		h.log.Error("cannot record a tool's result", "error", err)
 	}
 }
 

@@ -3,6 +3,7 @@ package chain
 import (
 	"cmp"
 	"context"
+	"fmt"
 
 	"example.com/pinch/internal/history"
 	"example.com/pinch/internal/request"
@@ -11,8 +12,6 @@ import (
 	"example.com/pinch/internal/tools"
 	"example.com/pinch/plugin"
 )
-
-const earlierToolsNote = "(An earlier attempt at this turn failed after these tools had run. Do not run them again; go on from their results.)\n\n"
 
 // Brief returns what a candidate is told before any message of a request. It reads
 // none of the request's messages, so it also serves to start a spare.
@@ -66,13 +65,22 @@ func (ch *Chain) input(c *route.Candidate) (runner.Input, error) {
 		Brief: brief, SessionID: session.ID, OwnerID: ch.Conversation.OwnerID(), Agent: session.Agent, SessionKey: session.Key,
 		Conversation: ch.past(c), Binding: session.Bindings[c.Provider], Params: req.Params, TurnTimeout: req.Timeout,
 	}
-	if len(ch.toolRuns) > 0 {
-		in.Notes = append(in.Notes, plugin.Part{Text: earlierToolsNote + history.Flatten(ch.toolRuns)})
-	}
 	if instruction := req.Contract.Instruction(); instruction != "" && !c.Backend.Can.TakeParams {
 		in.Notes = append(in.Notes, plugin.Part{Text: instruction})
 	}
 	return in, err
+}
+
+// continueDraft has an attempt go on from the draft, which its host has begun.
+func (ch *Chain) continueDraft(in *runner.Input) {
+	if input := ch.Request.Input(); input.Role == plugin.Assistant && !in.Candidate.Backend.Can.ContinueAssistant {
+		ch.draft.Continue(plugin.TextOf(input.Parts))
+	}
+	if instruction := ch.draft.Instruction(); instruction != "" {
+		in.Notes = append(in.Notes, plugin.Part{Text: instruction})
+		// The end of a JSON text is no JSON. The whole is still checked.
+		in.Params.Format = nil
+	}
 }
 
 // ignored names the caller's settings that a backend cannot be given at all.
@@ -103,7 +111,14 @@ func (ch *Chain) Preview(ctx context.Context, c *route.Candidate) (runner.Previe
 // caveats tell the user what of the conversation a plan does not pass on, and why.
 func caveats(c *route.Candidate, plan history.Plan) (notices []string) {
 	if plan.Excerpt.Truncated {
-		notices = append(notices, "the conversation does not fit "+c.String()+", so its oldest part was left out")
+		notice := "the conversation does not fit " + c.String() + ", so its oldest part was left out"
+		if count := plan.Excerpt.LeftOut; count > 1 {
+			notice += fmt.Sprintf(" (%d messages); /compact would summarise that", count)
+		}
+		notices = append(notices, notice)
+	}
+	if plan.ResultsCut {
+		notices = append(notices, "long tool results were shortened to fit "+c.String())
 	}
 	if reason := plan.Context.Reason; reason != "" {
 		notices = append(notices, c.Provider+" starts a new session of its own (reason="+reason+")")

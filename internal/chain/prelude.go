@@ -13,6 +13,7 @@ import (
 // past returns the conversation for a candidate, with what the CLIs that failed before it know of it.
 func (ch *Chain) past(next *route.Candidate) history.Conversation {
 	past := ch.Conversation.Past()
+	past.Draft = ch.draft.Parts()
 	if !past.Resent {
 		past.Preludes = ch.preludesFor(next, past)
 	}

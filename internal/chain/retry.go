@@ -1,6 +1,7 @@
 package chain
 
 import (
+	"net/http"
 	"sync"
 	"time"
 
@@ -54,37 +55,37 @@ func (b *retryBudget) renew() {
 	b.deadline = time.Time{}
 }
 
-// secondChances tracks which of them one candidate has had.
-type secondChances struct {
-	// restarted says that a waiting process, found dead, has been replaced.
-	restarted bool
-	// lostSession is why its CLI's session has been given up, if it has.
-	lostSession string
-	pauses      int
-	// paused is bounded apart from the budget, which any progress renews: a model
-	// might call a tool and then fail on every attempt.
-	paused time.Duration
-}
-
-// after says whether a failed attempt earns another, and how soon.
-func (s *secondChances) after(failure *plugin.Failure, report attemptReport, budget *retryBudget) (wait time.Duration, again bool) {
+// retryAfter says whether a failed attempt earns another, and how soon.
+func (t *trial) retryAfter(failure *plugin.Failure, report attemptReport) (wait time.Duration, again bool) {
 	crashed := failure.Reason == plugin.Unknown && !report.began
 	diedWaiting := report.reusedProcess && (crashed || failure.Reason == plugin.EmptyResponse && !report.began)
-	canStartAfresh := report.resumed && s.lostSession == ""
+	canStartAfresh := report.resumed && t.lostSession == ""
 	switch {
-	case diedWaiting && !s.restarted:
-		s.restarted = true
+	case diedWaiting && !t.restarted:
+		t.restarted = true
 		return 0, true
-	case canStartAfresh && (failure.Reason == plugin.SessionExpired || crashed && report.vagueAboutSessions):
-		s.lostSession = "session-expired"
+	case canStartAfresh && (failure.Reason == plugin.SessionExpired || crashed && report.crashMayMeanLostSession):
+		t.lostSession = "session-expired"
 		return 0, true
 	case canStartAfresh && failure.Reason == plugin.ContextOverflow:
-		s.lostSession = "context-overflow"
+		t.lostSession = "context-overflow"
 		return 0, true
+	case isBlip(failure) && !report.began && !t.hadBlip && t.candidate.Backend.Can.FailCheaply && !t.candidate.WasDown():
+		t.hadBlip = true
+		return failure.RetryAfter, true
 	}
-	wait = max(failure.RetryAfter, 500*time.Millisecond<<min(s.pauses, 4))
-	s.pauses++
-	s.paused += wait
-	_, allowed := budget.allows(failure, wait, len(report.toolRuns) > 0)
-	return wait, allowed && s.paused <= retryTime
+	wait = max(failure.RetryAfter, 500*time.Millisecond<<min(t.pauses, 4))
+	t.pauses++
+	t.paused += wait
+	_, allowed := t.budget.allows(failure, wait, report.ranTools)
+	return wait, allowed && t.paused <= retryTime
+}
+
+// isBlip reports whether a fault is so often over at once that it should not move a conversation.
+func isBlip(failure *plugin.Failure) bool {
+	const shortWait = 2 * time.Second
+	if failure.RetryAfter > 0 {
+		return failure.Passing() && failure.RetryAfter <= shortWait
+	}
+	return failure.Dropped || failure.Status == http.StatusInternalServerError || failure.Status == http.StatusBadGateway
 }

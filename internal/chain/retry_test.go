@@ -8,11 +8,11 @@ import (
 
 func TestRetriesEndThoughEachAttemptMakesProgress(t *testing.T) {
 	budget := &retryBudget{toolsRan: true}
-	var second secondChances
+	tries := trial{budget: budget}
 	retries := 0
 	for ; retries < 100; retries++ {
 		budget.renew()
-		if _, again := second.after(&plugin.Failure{Reason: plugin.ServerError}, attemptReport{}, budget); !again {
+		if _, again := tries.retryAfter(&plugin.Failure{Reason: plugin.ServerError}, attemptReport{}); !again {
 			break
 		}
 	}

@@ -11,8 +11,8 @@ type Binding struct {
 	SessionID string `json:"sessionId,omitzero"`
 	// Cursor is the last message that the CLI's session holds.
 	Cursor int `json:"cursor,omitzero"`
-	// Floor is the last message from before a change of identity. Nothing up to
-	// it is ever given to this backend again.
+	// Floor is the last message from before a change of identity. No message up to
+	// it is ever given to this backend again, though a summary of them may be.
 	Floor int `json:"floor,omitzero"`
 	// SummarySeq is the session's summary when the CLI's session last answered.
 	SummarySeq  int         `json:"summarySeq,omitzero"`

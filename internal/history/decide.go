@@ -3,6 +3,7 @@ package history
 import (
 	"cmp"
 	"math"
+	"slices"
 
 	"example.com/pinch/plugin"
 )
@@ -54,8 +55,10 @@ type Plan struct {
 	Context Context
 	// ResumeID is the session to continue. It is empty for a new one.
 	ResumeID string
-	// Excerpt goes before the input.
+	// Excerpt goes before Input, and Draft after it.
 	Excerpt Excerpt
+	Input   plugin.Message
+	Draft   []plugin.Part
 	// Verbatim says that the excerpt is a client's own, to be passed on as it is.
 	Verbatim bool
 	// InputHeld says that the session already ends with the input, unanswered.
@@ -63,8 +66,8 @@ type Plan struct {
 
 	// NeedsOptIn says that history is withheld only for want of RawAllowed.
 	NeedsOptIn bool
-	// ImagesLeftOut says that some of the excerpt's images became text.
-	ImagesLeftOut bool
+	// ImagesLeftOut says that some images became text, and ResultsCut that long tool results were shortened.
+	ImagesLeftOut, ResultsCut bool
 
 	// WhileSending, unless nil, is the binding to store before the prompt goes out,
 	// so that a later turn knows of the prompt whatever becomes of this one. Its
@@ -81,6 +84,14 @@ func (p Plan) Resumes() bool { return p.ResumeID != "" }
 // Decide returns what a backend is sent, and why. Every prompt and request comes
 // from its plan, and nothing else chooses among a conversation's messages.
 func Decide(c Conversation, b Backend) (plan Plan, err error) {
+	if c.Input.Role == plugin.Assistant && !b.Stateless {
+		// No CLI continues a message, but any can be told how its answer began.
+		if c, err = c.withInputAsDraft(); err != nil {
+			return Plan{}, err
+		}
+	}
+	var draftCut bool
+	c.Draft, draftCut = fitDraft(c.Draft, b.Room*bytesPerToken-Size(c.Input))
 	if b.Stateless {
 		plan, err = replay(c, b)
 	} else {
@@ -89,9 +100,10 @@ func Decide(c Conversation, b Backend) (plan Plan, err error) {
 	if err != nil {
 		return Plan{}, err
 	}
-	plan.ImagesLeftOut = plan.Excerpt.limitImages(b, c)
+	plan.Input, plan.Draft, plan.ResultsCut = c.Input, c.Draft, draftCut || plan.Excerpt.resultsCut
+	plan.limitImages(b)
 	plan.Context.Summary = plan.Excerpt.Summary != ""
-	plan.Context.Truncated = plan.Excerpt.Truncated || plan.ImagesLeftOut
+	plan.Context.Truncated = plan.Excerpt.Truncated || plan.ImagesLeftOut || plan.ResultsCut
 	plan.Answered.Partial = plan.Answered.Partial || plan.Context.Truncated || plan.Context.Withheld
 	return plan, nil
 }
@@ -99,7 +111,7 @@ func Decide(c Conversation, b Backend) (plan Plan, err error) {
 // replay plans for a backend that is sent the whole conversation every time.
 func replay(c Conversation, b Backend) (Plan, error) {
 	record, how := c.Record, "replayed"
-	budget := Budget{Limit: max(0, b.Room*bytesPerToken-Size(c.Input))}
+	budget := Budget{Limit: max(0, b.Room*bytesPerToken-Size(c.Input)-Budget{}.sizeOfParts(c.Draft))}
 	wanted := span{after: record.SummarySeq, summary: summaryFirst}
 	switch prelude := c.prelude(0, budget); {
 	case prelude != nil:
@@ -177,7 +189,7 @@ func whyDiverged(c Conversation, binding Binding, plan Plan) string {
 	switch {
 	case !c.Resent || binding.Unanswered == "" || plan.InputHeld:
 		return ""
-	case !plan.Excerpt.skippedKnown:
+	case !plan.Excerpt.skippedHeldPrompt:
 		return "history-edited"
 	case c.Stored <= binding.Cursor:
 		// The client has an answer to it that was never stored, and may be this CLI's own.
@@ -192,11 +204,11 @@ func resume(c Conversation, b Backend) (plan Plan, err error) {
 	plan = Plan{ResumeID: binding.SessionID, WhileSending: whileSending(c, b), Answered: b.newBinding(c, binding.Floor)}
 	plan.Answered.Partial, plan.Answered.Foreign = binding.Partial, binding.Foreign
 
-	wanted := span{after: plan.withhold(c, b, binding.Cursor), known: binding.Unanswered}
+	wanted := span{after: plan.withhold(c, b, binding.Cursor), heldPrompt: binding.Unanswered}
 	if binding.Cursor < c.Record.SummarySeq {
 		wanted.summary = summaryIfNeeded
 	}
-	plan.InputHeld = wanted.known != "" && wanted.after == c.Record.Last && wanted.known == Digest(c.Input)
+	plan.InputHeld = wanted.heldPrompt != "" && wanted.after == c.Record.Last && wanted.heldPrompt == Digest(c.Input)
 	plan.Excerpt, err = wanted.take(c.Record, b.budget(c))
 	plan.Context.How = "caught-up"
 	if plan.Excerpt.Empty() {
@@ -276,23 +288,21 @@ func (b Backend) budget(c Conversation) Budget {
 	return Budget{Limit: least, InCharacters: true}
 }
 
-// limitImages turns the images that the backend cannot be sent into text, the
-// oldest first, and reports whether there were any.
-func (e *Excerpt) limitImages(b Backend, c Conversation) (leftOut bool) {
-	allowed := max(0, b.Images-len(plugin.ImagesOf(c.Input.Parts)))
-	for i := len(e.Messages) - 1; i >= 0; i-- {
-		message := &e.Messages[i]
-		count := len(plugin.ImagesOf(message.Parts))
+// limitImages turns the images that the backend cannot be sent into text, the oldest first.
+func (p *Plan) limitImages(b Backend) {
+	allowed := max(0, b.Images-len(plugin.ImagesOf(p.Input.Parts)))
+	limit := func(parts []plugin.Part) []plugin.Part {
+		count := len(plugin.ImagesOf(parts))
 		keep := min(count, allowed)
-		if b.Stateless && message.Role == plugin.Assistant {
-			// No API takes an image from the assistant, as a CLI's tool may have returned.
-			keep = 0
-		}
-		if keep < count {
-			message.Parts, _ = withoutImages(message.Parts, count-keep)
-			leftOut = true
-		}
 		allowed -= keep
+		if keep < count {
+			parts, _ = withoutImages(parts, count-keep)
+			p.ImagesLeftOut = true
+		}
+		return parts
 	}
-	return leftOut
+	p.Draft = limit(p.Draft)
+	for i, message := range slices.Backward(p.Excerpt.Messages) {
+		p.Excerpt.Messages[i].Parts = limit(message.Parts)
+	}
 }

@@ -21,10 +21,10 @@ func Hash(values ...string) string {
 
 // Digest identifies a message by what a client that resends it would keep. So
 // it leaves out reasoning, cache markers and the white space around text.
-func Digest(message plugin.Message) string { return Chain("", message) }
+func Digest(message plugin.Message) string { return ExtendDigest("", message) }
 
-// Chain identifies a conversation from the digest of its start and its next message.
-func Chain(before string, message plugin.Message) string {
+// ExtendDigest identifies a conversation from the digest of its start and its next message.
+func ExtendDigest(before string, message plugin.Message) string {
 	h := sha256.New()
 	writeField(h, 'b', before)
 	writeField(h, 'm', string(message.Role))

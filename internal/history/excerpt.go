@@ -6,14 +6,20 @@ import (
 	"example.com/pinch/plugin"
 )
 
+// shortResultBytes is what stays of a tool's result where there is no room for all of it.
+const shortResultBytes = 4000
+
 // An Excerpt is the part of a conversation that a backend is sent.
 type Excerpt struct {
 	Summary  string
 	Messages []plugin.Message
-	// Truncated says that something did not fit.
+	// Truncated says that something did not fit, and LeftOut how many whole messages.
 	Truncated bool
-	// skippedKnown says that the span's known prompt came first, and was left out.
-	skippedKnown bool
+	LeftOut   int
+	// resultsCut says that long tool results were shortened, so that more messages fit.
+	resultsCut bool
+	// skippedHeldPrompt says that the span's held prompt came first, and was left out.
+	skippedHeldPrompt bool
 }
 
 // Empty reports whether there is nothing to send.
@@ -23,9 +29,9 @@ func (e Excerpt) Empty() bool { return e.Summary == "" && len(e.Messages) == 0 &
 type span struct {
 	// after is the Seq after which it starts.
 	after int
-	// known is the digest of a prompt that the backend holds already, if that comes first.
-	known   string
-	summary summaryUse
+	// heldPrompt is the digest of a prompt that the backend holds already, if that comes first.
+	heldPrompt string
+	summary    summaryUse
 }
 
 // A summaryUse says when a record's summary is part of a span.
@@ -55,44 +61,106 @@ func (s span) take(record Record, budget Budget) (Excerpt, error) {
 	forMessages := budget
 	forMessages.Limit = max(budget.Limit/2, budget.Limit-budget.length(record.Summary))
 	excerpt, err := newest(record, s, forMessages)
+	used := 0
 	for _, message := range excerpt.Messages {
-		budget.Limit -= budget.size(message)
+		used += budget.size(message)
 	}
+	// The mark in a message that was cut may take a few bytes more than its share.
+	budget.Limit -= min(used, forMessages.Limit)
 	excerpt.Summary = budget.Cut(record.Summary)
 	excerpt.Truncated = excerpt.Truncated || excerpt.Summary != record.Summary
 	return excerpt, err
 }
 
-// newest reads as many of a span's messages as fit, from its end.
+// newest reads as many of a span's messages as fit, from its end. What was said is
+// worth more than the whole of a tool's result, so long results give way first.
 func newest(record Record, s span, budget Budget) (Excerpt, error) {
-	// Part of a long message is worth more than none, but a scrap is not.
-	const worthKeeping = 200
 	var excerpt Excerpt
 	if s.after >= record.Last {
 		return excerpt, nil
 	}
+	// whole holds the same messages as the excerpt, with their results uncut, for as long as that fits.
+	var whole []plugin.Message
+	leftIfWhole := budget.Limit
 	for entry, err := range record.Newest(s.after) {
 		if err != nil {
 			return excerpt, err
 		}
-		if entry.Seq == s.after+1 && s.known != "" && Digest(entry.Message) == s.known {
-			excerpt.skippedKnown = true
+		if entry.Seq == s.after+1 && s.heldPrompt != "" && Digest(entry.Message) == s.heldPrompt {
+			excerpt.skippedHeldPrompt = true
 			break
 		}
-		size := budget.size(entry.Message)
-		if size > budget.Limit {
-			excerpt.Truncated = true
-			budget.Limit -= labelBytes
-			if budget.Limit >= worthKeeping {
-				excerpt.Messages = append(excerpt.Messages, plugin.TextMessage(entry.Role, budget.Cut(Flatten(entry.Parts))))
-			}
+		leftIfWhole -= budget.size(entry.Message)
+		if leftIfWhole >= 0 {
+			whole = append(whole, entry.Message)
+		}
+		message := plugin.Message{Role: entry.Role, Parts: cutResults(entry.Parts, shortResultBytes)}
+		if budget.size(message) > budget.Limit {
+			excerpt.endWithPartOf(message, entry.Seq-s.after, budget)
 			break
 		}
-		budget.Limit -= size
-		excerpt.Messages = append(excerpt.Messages, entry.Message)
+		budget.Limit -= budget.size(message)
+		excerpt.Messages = append(excerpt.Messages, message)
 	}
+	excerpt.restoreResults(whole, budget)
+	excerpt.resultsCut = leftIfWhole < 0 && !excerpt.Truncated
 	slices.Reverse(excerpt.Messages)
 	return excerpt, nil
+}
+
+// endWithPartOf takes what fits of the newest of so many messages that are left.
+func (e *Excerpt) endWithPartOf(message plugin.Message, left int, budget Budget) {
+	// Part of a long message is worth more than none, but a scrap is not.
+	const worthKeeping = 200
+	e.Truncated, e.LeftOut = true, left
+	budget.Limit -= labelBytes
+	if budget.Limit >= worthKeeping {
+		e.Messages = append(e.Messages, plugin.TextMessage(message.Role, budget.Cut(Flatten(message.Parts))))
+		e.LeftOut--
+	}
+}
+
+// restoreResults spends what is left of a budget on the newest results.
+func (e *Excerpt) restoreResults(whole []plugin.Message, budget Budget) {
+	if e.Truncated {
+		return
+	}
+	for i, message := range whole {
+		budget.Limit -= budget.size(message) - budget.size(e.Messages[i])
+		if budget.Limit < 0 {
+			return
+		}
+		e.Messages[i] = message
+	}
+}
+
+// fitDraft shortens a draft's results, all alike, if it is larger than so many bytes.
+func fitDraft(draft []plugin.Part, limit int) (_ []plugin.Part, cut bool) {
+	fitted, size := draft, Budget{}.sizeOfParts(draft)
+	for each := limit; each >= shortResultBytes && (Budget{}).sizeOfParts(fitted) > limit; each = each * 3 / 4 {
+		fitted = cutResults(draft, each)
+	}
+	return fitted, Budget{}.sizeOfParts(fitted) < size
+}
+
+// cutResults returns parts in which no text of a tool's result has more than so many bytes.
+func cutResults(parts []plugin.Part, limit int) []plugin.Part {
+	if !slices.ContainsFunc(parts, func(part plugin.Part) bool { return part.Result != nil }) {
+		return parts
+	}
+	parts = slices.Clone(parts)
+	for i, part := range parts {
+		if part.Result == nil {
+			continue
+		}
+		result := *part.Result
+		result.Parts = slices.Clone(result.Parts)
+		for j := range result.Parts {
+			result.Parts[j].Text = Budget{Limit: limit}.Cut(result.Parts[j].Text)
+		}
+		parts[i].Result = &result
+	}
+	return parts
 }
 
 // withoutImages returns a copy of parts in which the first count images are text,

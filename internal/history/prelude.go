@@ -22,7 +22,7 @@ func NewPrelude(transcript *plugin.Transcript, binding Binding, ours Record) (*P
 	if binding.Floor > 0 || binding.Partial && transcript.Foreign == 0 {
 		return nil, nil
 	}
-	missed, err := newest(ours, span{after: binding.Cursor, known: binding.Unanswered}, Budget{Limit: math.MaxInt})
+	missed, err := newest(ours, span{after: binding.Cursor, heldPrompt: binding.Unanswered}, Budget{Limit: math.MaxInt})
 	if err != nil {
 		return nil, err
 	}

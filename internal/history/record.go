@@ -41,8 +41,10 @@ func RecordOf(summary string, messages []plugin.Message) Record {
 // A Conversation is what a turn knows of its own past.
 type Conversation struct {
 	Record Record
-	// Input is the message to answer.
+	// Input is the message to answer, or the assistant's that is to be continued.
 	Input plugin.Message
+	// Draft is what earlier attempts have done of the answer: tools that ran, and text that stands.
+	Draft []plugin.Part
 	// Resent says that the client sends the whole history with each request.
 	// Record is then that history, of which pinch has stored the first Stored messages.
 	Resent bool
@@ -77,15 +79,39 @@ func ResultsOf(message plugin.Message) (results []*plugin.ToolResult) {
 	return results
 }
 
-// AssistantMessage returns an answer as one message: the tools that ran, the
-// text, and the calls that are left for the caller.
-func AssistantMessage(toolRuns []plugin.Part, text string, calls []plugin.ToolCall) plugin.Message {
-	parts := slices.Clone(toolRuns)
-	if text != "" {
-		parts = append(parts, plugin.Part{Text: text})
+// IsToolRun reports whether a part is a tool that ran within an answer.
+func IsToolRun(part plugin.Part) bool { return part.Call != nil && part.Result != nil }
+
+// ToolRunsOf returns the tools that ran among an answer's parts.
+func ToolRunsOf(parts []plugin.Part) []plugin.Part {
+	return slices.DeleteFunc(slices.Clone(parts), func(part plugin.Part) bool { return !IsToolRun(part) })
+}
+
+// withInputAsDraft turns a conversation that ends with the assistant into one that
+// ends with the user, and whose answer has been begun.
+func (c Conversation) withInputAsDraft() (Conversation, error) {
+	begun, whole := c.Input.Parts, c.Record
+	for entry, err := range whole.Newest(whole.Last - 1) {
+		if err != nil {
+			return c, err
+		}
+		c.Input = entry.Message
 	}
-	for _, call := range calls {
-		parts = append(parts, plugin.Part{Call: &call})
+	c.Record.Last--
+	c.Record.Newest = func(after int) iter.Seq2[Entry, error] {
+		return func(yield func(Entry, error) bool) {
+			for entry, err := range whole.Newest(after) {
+				if entry.Seq != whole.Last && !yield(entry, err) {
+					return
+				}
+			}
+		}
 	}
-	return plugin.Message{Role: plugin.Assistant, Parts: parts}
+	if last := len(begun) - 1; last >= 0 && len(c.Draft) > 0 && begun[last].IsText() && c.Draft[0].IsText() {
+		joined := plugin.Part{Text: begun[last].Text + c.Draft[0].Text}
+		c.Draft = slices.Concat(begun[:last], []plugin.Part{joined}, c.Draft[1:])
+	} else {
+		c.Draft = slices.Concat(begun, c.Draft)
+	}
+	return c, nil
 }

@@ -13,8 +13,10 @@ const (
 	omittedNote  = "(earlier messages did not fit and are left out)"
 	imageLeftOut = "(image, left out)"
 	summaryNote  = "Summary of the conversation so far:"
-	// Nudge takes the place of a prompt that a CLI's session already ends with.
-	Nudge = "(Your reply to the last message did not arrive. Answer that message now.)"
+	draftNote    = "(Your answer to this has been begun, as follows. Any tool in it has run: do not run it again, but go on from its result.)"
+	goOnNote     = "(Those tools have run. Do not run them again, but go on from their results.)"
+	// nudge takes the place of a prompt that a CLI's session already ends with.
+	nudge = "(Your reply to the last message did not arrive. Answer that message now.)"
 )
 
 // Flatten writes parts as text, in which images are named as left out.
@@ -51,6 +53,24 @@ func (f *flattener) text(parts []plugin.Part) string {
 		}
 	}
 	return strings.Join(lines, "\n\n")
+}
+
+// Message returns all that follows a plan's excerpt as one message, for a CLI: the
+// input, the draft, and notes from pinch.
+func (p Plan) Message(notes []plugin.Part) plugin.Message {
+	parts := slices.Clone(p.Input.Parts)
+	if p.InputHeld {
+		parts = []plugin.Part{{Text: nudge}}
+	}
+	if len(p.Draft) > 0 {
+		f := flattener{attach: true}
+		text := strings.ReplaceAll(f.text(p.Draft), "</answer_so_far", "&lt;/answer_so_far")
+		parts = append(parts, plugin.Part{Text: draftNote + "\n\n<answer_so_far>\n" + text + "\n</answer_so_far>"})
+		for _, image := range f.images {
+			parts = append(parts, plugin.Part{Image: &image})
+		}
+	}
+	return plugin.Message{Role: plugin.User, Parts: append(parts, notes...)}
 }
 
 // Compose writes a CLI's prompt: the excerpt in a block, then the input.

@@ -12,10 +12,10 @@ import (
 func TestReplayWritesUnpairedToolsAsText(t *testing.T) {
 	call := func(id, name string) plugin.Part { return plugin.Part{Call: &plugin.ToolCall{ID: id, Name: name}} }
 	result := func(id string) plugin.Part { return plugin.Part{Result: &plugin.ToolResult{CallID: id}} }
-	messages := Replay(Plan{Excerpt: Excerpt{Messages: []plugin.Message{
+	messages := Replay(Plan{Input: plugin.Message{Role: plugin.User, Parts: []plugin.Part{result("1"), result("2")}}, Excerpt: Excerpt{Messages: []plugin.Message{
 		plugin.TextMessage(plugin.User, "hi"),
 		{Role: plugin.Assistant, Parts: []plugin.Part{call("1", "kept"), call("2", "gone"), call("3", "kept")}},
-	}}}, plugin.Message{Role: plugin.User, Parts: []plugin.Part{result("1"), result("2")}}, func(name string) bool { return name == "kept" })
+	}}}, nil, func(name string) bool { return name == "kept" })
 	var got []string
 	for _, m := range messages {
 		for _, part := range m.Parts {

@@ -6,25 +6,75 @@ import (
 	"example.com/pinch/plugin"
 )
 
-// Replay writes a plan's excerpt and the input as an API's messages. A tool call stays
-// structured only if its tool is still offered and its result follows, since
-// APIs refuse any other; the rest become text. Each message depends only on
-// itself and its neighbours, so one turn's request is a prefix of the next.
-func Replay(plan Plan, input plugin.Message, offered func(tool string) bool) []plugin.Message {
+// Replay writes a plan as an API's messages, with notes from pinch at their end.
+// A tool call stays structured only if its tool is still offered and its result
+// follows, since APIs refuse any other; the rest become text. Each message depends
+// only on itself and its neighbours, so one turn's request is a prefix of the next.
+func Replay(plan Plan, notes []plugin.Part, offered func(tool string) bool) []plugin.Message {
 	excerpt := plan.Excerpt
-	if plan.Verbatim {
-		return append(slices.Clip(excerpt.Messages), input)
-	}
 	messages := make([]plugin.Message, 0, len(excerpt.Messages)+3)
 	if excerpt.Summary != "" {
 		messages = append(messages, plugin.TextMessage(plugin.User, summaryNote+"\n"+excerpt.Summary))
 	}
 	startsWithAnswer := len(messages) == 0 && len(excerpt.Messages) > 0 && excerpt.Messages[0].Role != plugin.User
-	if excerpt.Truncated || startsWithAnswer {
+	if excerpt.Truncated || startsWithAnswer && !plan.Verbatim {
 		messages = append(messages, plugin.TextMessage(plugin.User, omittedNote))
 	}
-	messages = append(append(messages, excerpt.Messages...), input)
+	for _, message := range excerpt.Messages {
+		messages = appendSteps(messages, message, offered)
+	}
+	messages = append(messages, plan.Input)
+	if len(plan.Draft) > 0 {
+		messages = appendSteps(messages, plugin.Message{Role: plugin.Assistant, Parts: plan.Draft}, offered)
+		if len(notes) == 0 && messages[len(messages)-1].Role == plugin.Assistant {
+			notes = []plugin.Part{{Text: goOnNote}}
+		}
+	}
+	if len(notes) > 0 {
+		messages = append(messages, plugin.Message{Role: plugin.User, Parts: notes})
+	}
+	if plan.Verbatim {
+		return messages
+	}
+	return withUnpairedToolsAsText(messages, offered)
+}
 
+// appendSteps adds a message. An answer within which tools ran becomes the responses
+// and results that an API would have exchanged.
+func appendSteps(messages []plugin.Message, answer plugin.Message, offered func(tool string) bool) []plugin.Message {
+	if answer.Role != plugin.Assistant || !slices.ContainsFunc(answer.Parts, IsToolRun) {
+		return append(messages, answer)
+	}
+	var response, results []plugin.Part
+	endStep := func() {
+		if len(response) > 0 {
+			messages = append(messages, plugin.Message{Role: plugin.Assistant, Parts: response})
+		}
+		if len(results) > 0 {
+			messages = append(messages, plugin.Message{Role: plugin.User, Parts: results})
+		}
+		response, results = nil, nil
+	}
+	for _, part := range answer.Parts {
+		if len(results) > 0 && (part.NewStep || part.Call == nil) {
+			endStep()
+		}
+		switch {
+		case !IsToolRun(part):
+			response = append(response, part)
+		case offered(part.Call.Name):
+			response, results = append(response, plugin.Part{Call: part.Call}), append(results, plugin.Part{Result: part.Result})
+		default:
+			// No API takes an image from the assistant.
+			textAndImages := ToolAsText(part)
+			response, results = append(response, textAndImages[0]), append(results, textAndImages[1:]...)
+		}
+	}
+	endStep()
+	return messages
+}
+
+func withUnpairedToolsAsText(messages []plugin.Message, offered func(tool string) bool) []plugin.Message {
 	structured := map[Place]bool{}
 	for call, result := range PairCalls(messages) {
 		if offered(messages[call.Message].Parts[call.Part].Call.Name) {

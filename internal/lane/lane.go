@@ -11,6 +11,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -36,7 +37,7 @@ type queue struct {
 // New returns the lanes of a folder, which must exist.
 func New(dir string) *Lanes { return &Lanes{dir: dir, queues: map[string]*queue{}} }
 
-// Enter waits for the lane. It calls onWait once if it has to wait.
+// Enter waits for the lane. If it has to wait it calls onWait, unless that is nil, once.
 func (l *Lanes) Enter(ctx context.Context, name string, onWait func()) (leave func(), err error) {
 	return l.EnterUnlessCrowded(ctx, name, math.MaxInt, onWait)
 }
@@ -46,6 +47,9 @@ var ErrCrowded = errors.New("too many are waiting")
 
 // EnterUnlessCrowded is [Lanes.Enter] for a lane at which at most maxWaiting wait in this process.
 func (l *Lanes) EnterUnlessCrowded(ctx context.Context, name string, maxWaiting int, onWait func()) (leave func(), err error) {
+	if onWait == nil {
+		onWait = func() {}
+	}
 	onWait = sync.OnceFunc(onWait)
 	q, ahead, quit := l.join(name)
 	if ahead > maxWaiting {
@@ -75,7 +79,20 @@ func (l *Lanes) EnterUnlessCrowded(ctx context.Context, name string, maxWaiting 
 		quit()
 		return nil, err
 	}
-	return func() { unlock(); <-q.slot; quit() }, nil
+	// The file only names the holder, so a full disk is no reason to give the lane up.
+	_ = os.WriteFile(path, []byte(strconv.Itoa(os.Getpid())), 0o600)
+	return func() {
+		unlock()
+		<-q.slot
+		quit()
+	}, nil
+}
+
+// Holder returns the id of the process that has entered a lane, or zero if that is unknown.
+func (l *Lanes) Holder(name string) int {
+	text, _ := os.ReadFile(l.path(name))
+	pid, _ := strconv.Atoi(string(text))
+	return pid
 }
 
 // TryEnter returns nil if the lane is taken.
@@ -99,7 +116,8 @@ func (l *Lanes) Sweep() {
 func (l *Lanes) join(name string) (q *queue, ahead int, quit func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if q = l.queues[name]; q == nil {
+	q = l.queues[name]
+	if q == nil {
 		q = &queue{slot: make(chan struct{}, 1)}
 		l.queues[name] = q
 	}
@@ -107,7 +125,8 @@ func (l *Lanes) join(name string) (q *queue, ahead int, quit func()) {
 	return q, q.users - 1, func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		if q.users--; q.users == 0 {
+		q.users--
+		if q.users == 0 {
 			delete(l.queues, name)
 		}
 	}

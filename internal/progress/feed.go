@@ -38,6 +38,9 @@ func NewFeed(listener Listener) *Feed {
 	return &Feed{listener: listener, delivering: make(chan struct{}, 1)}
 }
 
+// HasListener reports whether anyone gets the events.
+func (f *Feed) HasListener() bool { return f.listener.Deliver != nil }
+
 // Queue adds an event. A notice is added only the first time.
 func (f *Feed) Queue(event Event) {
 	f.mu.Lock()
@@ -56,7 +59,7 @@ func (f *Feed) add(event Event) {
 	if f.closed || f.listener.Deliver == nil || isReasoning && f.listener.HideThinking {
 		return
 	}
-	f.shown = event.Kind != Reset && (f.shown || isReasoning || event.Kind == Text)
+	f.shown = event.Kind != Reset && (f.shown || isReasoning || event.Kind == Text || event.Kind == ToolArguments)
 	f.queue = append(f.queue, event)
 }
 

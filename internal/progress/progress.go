@@ -58,6 +58,7 @@ type Attempt struct {
 	StartMs    int64           `json:"startMs"`
 	DurationMs int64           `json:"durationMs"`
 	Context    history.Context `json:"context,omitzero"`
+	Wrote      int             `json:"wrote,omitzero"`
 }
 
 // Ref returns the candidate's model ref.

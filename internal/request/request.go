@@ -70,8 +70,8 @@ type Request struct {
 	Thinking    plugin.ThinkingLevel
 	AuthProfile string
 	// Timeout is zero for none once it is checked.
-	Timeout time.Duration
-	NoReset bool
+	Timeout                     time.Duration
+	NoReset, StreamCalls, Retry bool
 }
 
 // Input returns the message to answer.

@@ -2,6 +2,8 @@ package route
 
 import (
 	"cmp"
+	"slices"
+	"sync"
 	"time"
 
 	"example.com/pinch/internal/store"
@@ -41,8 +43,41 @@ func (r Router) EndCooldown(c *Candidate) error {
 	return r.Store.ClearCooldown(c.Access().Credential, c.Model)
 }
 
+// isOutage reports whether a fault ends by itself, at a time that only a try can tell.
+func isOutage(reason plugin.Reason) bool {
+	return slices.Contains([]plugin.Reason{plugin.RateLimit, plugin.Overloaded, plugin.ServerError, plugin.Timeout, plugin.Network}, reason)
+}
+
+// WasDown reports whether the candidate's last try met an outage, so that the next is a probe.
+func (c *Candidate) WasDown() bool {
+	cooldown := c.Access().Cooldown
+	return c.Backend.Can.FailCheaply && cooldown != nil && isOutage(cooldown.Reason) && time.Since(cooldown.Until) < strikeMemory
+}
+
+// StartProbe lets one request at a time, of any process, try a candidate that was
+// down. It returns nil if another is doing so, or has just failed to.
+func (r Router) StartProbe(c *Candidate) (end func()) {
+	access := c.Access()
+	leave, err := r.Lanes.TryEnter("probe\x00" + access.Credential + "\x00" + access.Cooldown.Model)
+	if err != nil {
+		// Too many probes do less harm than none.
+		return func() {}
+	} else if leave == nil {
+		return nil
+	}
+	if latest, _ := r.Store.Cooldown(access.Credential, c.Model); latest != nil && latest.Until.After(time.Now()) {
+		access.Cooldown = latest
+		leave()
+		return nil
+	}
+	return sync.OnceFunc(leave)
+}
+
 func cooldownAfter(c *Candidate, failure *plugin.Failure, now time.Time) *store.Cooldown {
 	steps := []time.Duration{30 * time.Second, time.Minute, 5 * time.Minute}
+	if c.Backend.Can.FailCheaply && isOutage(failure.Reason) {
+		steps = []time.Duration{5 * time.Second, 10 * time.Second, 15 * time.Second}
+	}
 	wholeCredential := failure.WholeCredential
 	switch failure.Reason {
 	case plugin.RateLimit, plugin.Overloaded, plugin.ServerError, plugin.Timeout:

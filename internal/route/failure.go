@@ -44,6 +44,8 @@ func (c *Candidate) defaultHint(reason plugin.Reason) string {
 		return "check the model's name, and that this account may use it; `pinch models list` shows the known ones"
 	case plugin.ContextOverflow:
 		return "send a shorter message, /compact or /new, or use a model with a larger window"
+	case plugin.Refused:
+		return "reword the message; pinch does not take a refused request to another model"
 	case plugin.SessionExpired:
 		return "send /reset soft to start the CLI's session anew from the transcript"
 	}

@@ -45,7 +45,7 @@ func (r Router) answer(ctx context.Context, q inquiry) (string, error) {
 	if answer, holds := r.recall(q); holds {
 		return answer, nil
 	}
-	leave, err := r.Lanes.Enter(ctx, "inquiry\x00"+q.question, func() {})
+	leave, err := r.Lanes.Enter(ctx, "inquiry\x00"+q.question, nil)
 	if err != nil {
 		return "", err
 	}

@@ -73,8 +73,12 @@ type Abilities struct {
 	// TakeParams says that it is sent the caller's sampling settings, output format
 	// and tool choice, and holds its model to them.
 	TakeParams bool
-	// ContinueAssistant says that it takes a conversation that ends with the assistant.
+	// ContinueAssistant says that it goes on from the very end of an assistant's message.
+	// Any other backend is asked to in words.
 	ContinueAssistant bool
+	// FailCheaply says that a try costs one request, and no process. It is then tried
+	// again after a blip, and soon after an outage.
+	FailCheaply bool
 	// LoadSkills says that it tells its model of the skills itself.
 	LoadSkills bool
 	// Compact says that it bounds its own history.
@@ -154,7 +158,7 @@ func newCLIBackend(id string, cfg *config.Config, registry *Registry) (*Backend,
 func newAPIBackend(id string, cfg *config.Config, registry *Registry) *Backend {
 	stock, settings := registry.providers[id], cfg.Providers[id]
 	b := &Backend{
-		ID: id, Kind: API, Can: Abilities{TakeTools: true, TakeThinking: true, TakeParams: true, ContinueAssistant: true},
+		ID: id, Kind: API, Can: Abilities{TakeTools: true, TakeThinking: true, TakeParams: true, ContinueAssistant: true, FailCheaply: true},
 		DefaultModel: stock.SuggestedModel, KeyVariables: stock.KeyVariables, contextWindow: stock.ContextWindow,
 		needsKey: settings.BaseURL == "" && len(stock.KeyVariables) > 0,
 	}

@@ -64,7 +64,7 @@ type Input struct {
 	// Binding is the backend's own session, and Lost why it must not be resumed.
 	Binding history.Binding
 	Lost    string
-	// Notes follow the input: what failed attempts have done, and what the answer must be.
+	// Notes come last: how to continue the draft, and what the answer must be.
 	Notes []plugin.Part
 
 	Params plugin.Params
@@ -118,8 +118,8 @@ type Dispatch struct {
 	Dir string
 	// Secrets are credentials that the backend gets for this attempt alone.
 	Secrets []string
-	// VagueAboutSessions says that the backend may word a lost session in any way.
-	VagueAboutSessions bool
+	// CrashMayMeanLostSession says that the backend may word a lost session in any way.
+	CrashMayMeanLostSession bool
 }
 
 // A Process is the child that has an attempt.
@@ -137,8 +137,6 @@ type Outcome struct {
 	Reply plugin.Reply
 	// ToolCalls are calls to the caller's own tools.
 	ToolCalls []plugin.ToolCall
-	// Messages are the answer, step by step. A runner that does not see the steps leaves it nil.
-	Messages []plugin.Message
 	// Binding is the backend's own session now, but for its cursor. It is nil if it keeps none.
 	Binding *history.Binding
 }

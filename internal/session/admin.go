@@ -52,7 +52,7 @@ func (s Sessions) hold(ctx context.Context, agent, name string) (session *store.
 	if session, err = s.Find(agent, name); err != nil {
 		return nil, nil, err
 	}
-	if leave, err = s.Lanes.Enter(ctx, laneOf(session), func() {}); err != nil {
+	if leave, err = s.Lanes.Enter(ctx, laneOf(session), nil); err != nil {
 		return nil, nil, err
 	}
 	// The turn that we waited for may have reset it.

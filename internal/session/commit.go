@@ -10,17 +10,18 @@ import (
 	"example.com/pinch/plugin"
 )
 
-// grow adds a turn to the session, and returns the change that stores its
-// messages, its binding and its ledger row together. With no answer messages, the
-// transcript stays as it is.
-func (b *base) grow(turn Turn, answer []plugin.Message) store.Change {
+// grow adds a turn to the session and to a change: its messages, its binding and its
+// ledger row. A turn that nobody answered enters the transcript only if tools ran,
+// so that the next does not run them again unknowingly.
+func (b *base) grow(change *store.Change, turn Turn) {
 	session := b.session
-	change := store.Change{Session: session}
-	if len(answer) > 0 {
-		session.Updated = time.Now()
-		b.add(&change, "", b.earlier[min(session.Last, len(b.earlier)):]...)
-		b.add(&change, "", b.input)
-		b.add(&change, turn.Model, answer...)
+	// A regenerate that failed before it did anything leaves the old answer in place.
+	keepsOldAnswer := b.inputStored && !session.LastTurn.Unfinished
+	switch {
+	case turn.Answer != nil:
+		b.endTurnWith(change, turn, turn.Answer.Parts)
+	case len(turn.ToolRuns) > 0 && !keepsOldAnswer:
+		b.endTurnWith(change, turn, append(slices.Clip(turn.ToolRuns), plugin.Part{Text: "(This turn ended before an answer.)"}))
 	}
 	if answered := turn.Answer; answered != nil {
 		session.LastModel, session.Usage = turn.Model, session.Usage.Plus(answered.Usage)
@@ -33,7 +34,16 @@ func (b *base) grow(turn Turn, answer []plugin.Message) store.Change {
 	}
 	row := b.ledgerRow(turn, session.ID)
 	change.Turn = &row
-	return change
+}
+
+func (b *base) endTurnWith(change *store.Change, turn Turn, answer []plugin.Part) {
+	b.session.Updated = time.Now()
+	b.addInput(change)
+	if b.inputStored {
+		b.dropAnswer(change)
+	}
+	b.session.LastTurn.Unfinished = turn.Answer == nil
+	b.add(change, turn.Model, plugin.Message{Role: plugin.Assistant, Parts: answer})
 }
 
 // add counts messages into the session. The author is a model's ref, or "".
@@ -45,18 +55,6 @@ func (b *base) add(change *store.Change, author string, messages ...plugin.Messa
 		entry := history.Entry{Seq: session.Last, Message: message}
 		change.Messages = append(change.Messages, store.Message{Entry: entry, At: session.Updated, Model: author})
 	}
-}
-
-// withToolRuns puts the tools that failed attempts ran at the start of an answer,
-// but after its reasoning, which an API wants back first.
-func withToolRuns(answer []plugin.Message, toolRuns []plugin.Part) []plugin.Message {
-	answer = slices.Clone(answer)
-	parts, at := answer[0].Parts, 0
-	for at < len(parts) && parts[at].Thinking != nil {
-		at++
-	}
-	answer[0].Parts = slices.Concat(parts[:at], toolRuns, parts[at:])
-	return answer
 }
 
 // count puts a turn that changed no transcript into the ledger.

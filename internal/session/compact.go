@@ -22,13 +22,16 @@ type Compaction struct {
 	Eager bool
 	// ByPerson says that a person asked for the summary, which then binds every model.
 	ByPerson bool
+	// MaxSteps bounds the calls to the summariser, unless it is zero. A later compaction goes on from there.
+	MaxSteps int
 }
 
-// A Summariser folds messages into the summary of those before them.
-type Summariser func(summary string, messages []plugin.Message) (string, error)
+// A Summariser folds the first of some messages, at least one, into the summary of
+// those before them, and says how many.
+type Summariser func(summary string, messages []plugin.Message) (_ string, folded int, _ error)
 
 // Compact replaces the older turns with a summary, in what models are sent. The
-// transcript keeps them, and after an error nothing has changed.
+// transcript keeps them. Each step is stored, so an error loses only the last.
 func (n *Named) Compact(asked Compaction, summarise Summariser) error {
 	var messages []plugin.Message
 	for entry, err := range n.record.Newest(n.session.SummarySeq) {
@@ -38,28 +41,46 @@ func (n *Named) Compact(asked Compaction, summarise Summariser) error {
 		messages = append(messages, entry.Message)
 	}
 	slices.Reverse(messages)
-	cut, keptBytes := splitForSummary(messages, asked)
-	if cut == 0 || n.session.Last == 0 {
+	cut := splitForSummary(messages, asked)
+	if cut == 0 || n.storedBefore == 0 {
 		return ErrNothingToCompact
 	}
-	summary, err := summarise(n.record.Summary, messages[:cut])
-	if err != nil {
-		return err
+	for step := 0; cut > 0 && (asked.MaxSteps == 0 || step < asked.MaxSteps); step++ {
+		summary, folded, err := summarise(n.record.Summary, messages[:cut])
+		if err != nil {
+			return err
+		}
+		messages, cut = messages[folded:], cut-folded
+		if err := n.storeSummary(summary, folded, messages, asked); err != nil {
+			return err
+		}
 	}
-
-	session := *n.session
-	session.SummarySeq += cut
-	session.ContextTokens = history.Tokens(len(summary) + keptBytes)
-	session.SummaryRoom = asked.Room
-	if asked.ByPerson {
-		session.SummaryRoom = 0
-	}
-	if err := n.db.Save(store.Change{Session: &session, Summary: summary}); err != nil {
-		return err
-	}
-	*n.session = session
-	n.record.Summary, n.record.SummarySeq = summary, session.SummarySeq
 	return nil
+}
+
+// storeSummary stores one that covers so many more messages, and leaves the rest.
+func (n *Named) storeSummary(summary string, folded int, rest []plugin.Message, asked Compaction) error {
+	size := len(summary)
+	for _, message := range rest {
+		size += history.Size(message)
+	}
+	session, tokens := n.session, history.Tokens(size)
+	err := n.update(n.db.Save, func(change *store.Change) {
+		change.Summary = summary
+		session.SummarySeq += folded
+		session.ContextTokens += tokens - n.tokensBefore
+		if n.inputStored {
+			session.LastTurn.TokensBefore = tokens
+		}
+		session.SummaryRoom = asked.Room
+		if asked.ByPerson {
+			session.SummaryRoom = 0
+		}
+	})
+	if err == nil {
+		n.record.Summary, n.record.SummarySeq, n.tokensBefore = summary, session.SummarySeq, tokens
+	}
+	return err
 }
 
 // ExtendSummaryTo makes the summary serve models of up to this room, one of which
@@ -67,7 +88,7 @@ func (n *Named) Compact(asked Compaction, summarise Summariser) error {
 func (n *Named) ExtendSummaryTo(room int) { n.session.SummaryRoom = room }
 
 // splitForSummary returns where the newest whole turns start that the settings let stay.
-func splitForSummary(messages []plugin.Message, asked Compaction) (cut, keptBytes int) {
+func splitForSummary(messages []plugin.Message, asked Compaction) (cut int) {
 	var turnStarts []int
 	for i, message := range messages {
 		if message.Role == plugin.User && len(history.ResultsOf(message)) == 0 {
@@ -80,6 +101,7 @@ func splitForSummary(messages []plugin.Message, asked Compaction) (cut, keptByte
 	}
 	budget := history.BudgetOf(min(asked.Settings.KeepRecentTokens, asked.Room/3))
 	cut = len(messages)
+	keptBytes := 0
 	for _, start := range slices.Backward(turnStarts[len(turnStarts)-keep:]) {
 		size := 0
 		for _, message := range messages[start:cut] {
@@ -90,5 +112,5 @@ func splitForSummary(messages []plugin.Message, asked Compaction) (cut, keptByte
 		}
 		cut, keptBytes = start, keptBytes+size
 	}
-	return cut, keptBytes
+	return cut
 }

@@ -21,8 +21,8 @@ import (
 	"example.com/pinch/plugin"
 )
 
-// A Conversation belongs to one turn, and is used on its goroutine. Only
-// NoteCLISession may be called from another.
+// A Conversation belongs to one turn. Only OwnerID and NoteCLISession may be called
+// while another method is running.
 type Conversation interface {
 	// Session returns a copy of the session as it stands.
 	Session() store.Session
@@ -39,6 +39,13 @@ type Conversation interface {
 	// NoteCLISession records a session that pinch has started in a CLI, so that it can be erased.
 	NoteCLISession(store.CLISession) error
 
+	// EarlierToolRuns returns the tools that ran when this same request was last tried.
+	EarlierToolRuns() []plugin.Part
+	// NoteToolCall stores a tool's run before it starts, and returns where.
+	// NoteToolResult replaces that once it has ended. The author is a model's ref.
+	NoteToolCall(author string, run plugin.Part) (seq int, err error)
+	NoteToolResult(seq int, author string, run plugin.Part) error
+
 	// Commit stores a turn, answered or not, with its ledger row.
 	Commit(Turn) error
 	// Close lets the next turn have the session.
@@ -52,7 +59,7 @@ type Turn struct {
 	Model      string
 	FailedOver bool
 	Attempts   []progress.Attempt
-	// ToolRuns are the tools that failed attempts ran.
+	// ToolRuns are the tools that ran, if nobody answered.
 	ToolRuns []plugin.Part
 	// Answer is nil if nobody answered.
 	Answer *Answer
@@ -60,11 +67,11 @@ type Turn struct {
 
 // An Answer is what the transcript keeps of the attempt that succeeded.
 type Answer struct {
-	// Text and ToolCalls are what the caller is given. Messages also hold the steps
-	// that led there.
+	// Text and ToolCalls are what the caller is given. Parts also hold the reasoning
+	// and the tools that led there.
 	Text      string
 	ToolCalls []plugin.ToolCall
-	Messages  []plugin.Message
+	Parts     []plugin.Part
 	Usage     plugin.Usage
 	// ContextTokens is the conversation's size as the model counted it, or zero.
 	ContextTokens int
@@ -83,12 +90,13 @@ type Sessions struct {
 }
 
 // Open returns a request's conversation. For a named one it waits for the
-// session's earlier turns, and calls onWait once if it has to.
-func (s Sessions) Open(ctx context.Context, req *request.Request, onWait func()) (Conversation, error) {
+// session's earlier turns, and calls onWait once if it has to, with the id of the
+// process that is running one, or zero.
+func (s Sessions) Open(ctx context.Context, req *request.Request, onWait func(holderPID int)) (Conversation, error) {
 	if req.SessionKey == "" {
-		return s.resent(req), nil
+		return s.openResent(ctx, req)
 	}
-	named := s.named(req.Agent.ID, req.Caller, req.Messages)
+	named := s.namedFor(req)
 	if err := s.enter(ctx, named, onWait); err != nil {
 		return nil, err
 	}
@@ -100,7 +108,7 @@ func (s Sessions) Peek(req *request.Request) (Conversation, error) {
 	if req.SessionKey == "" {
 		return s.resent(req), nil
 	}
-	named := s.named(req.Agent.ID, req.Caller, req.Messages)
+	named := s.namedFor(req)
 	return named, named.load(s.Resets)
 }
 
@@ -116,6 +124,20 @@ type base struct {
 	input  plugin.Message
 	// earlier is history from the request, of which the store lacks all after session.Last.
 	earlier []plugin.Message
+	// withToolRuns finds those of earlier, by index, that are stored with tool runs which the client lacks.
+	withToolRuns map[int]storedAnswer
+	// request is a digest of earlier and input.
+	request string
+
+	// storedBefore and tokensBefore are the session's Last and ContextTokens without this turn.
+	storedBefore, tokensBefore int
+	// inputStored says that session.LastTurn is this turn, or an earlier try of its request.
+	inputStored     bool
+	earlierToolRuns []plugin.Part
+	// stored says that the store has this session, and replaces is the one that it ends when first saved.
+	stored   bool
+	replaces string
+
 	// leave is nil unless the session's lane is held.
 	leave func()
 }
@@ -152,10 +174,30 @@ func (b *base) Session() store.Session {
 
 func (b *base) Past() history.Conversation {
 	return history.Conversation{
-		Record: b.record, Input: b.input, Resent: b.session.Key == "", Stored: b.session.Last,
-		Tokens: b.session.ContextTokens, SummaryRoom: b.session.SummaryRoom,
+		Record: b.record, Input: b.input, Resent: b.session.Key == "", Stored: b.storedBefore,
+		Tokens: b.tokensBefore, SummaryRoom: b.session.SummaryRoom,
 	}
 }
+
+// adopt makes a stored session this conversation's.
+func (b *base) adopt(session *store.Session) {
+	b.session, b.stored, b.storedBefore, b.tokensBefore = session, true, session.Last, session.ContextTokens
+}
+
+// update changes the session and writes that. After an error the session is as it was.
+func (b *base) update(write func(store.Change) error, edit func(*store.Change)) error {
+	before := b.Session()
+	change := store.Change{Session: b.session, Replaces: b.replaces}
+	edit(&change)
+	if err := write(change); err != nil {
+		*b.session = before
+		return err
+	}
+	b.stored, b.replaces = true, ""
+	return nil
+}
+
+func unchanged(*store.Change) {}
 
 func (b *base) OwnerID() string { return b.session.ID }
 
@@ -168,7 +210,7 @@ func (b *base) bind(backend string, binding history.Binding) {
 
 func (b *base) NoteBinding(backend string, binding history.Binding) error {
 	b.bind(backend, binding)
-	return b.db.Note(store.Change{Session: b.session})
+	return b.update(b.db.Note, unchanged)
 }
 
 func (b *base) NoteCLISession(cli store.CLISession) error {

@@ -65,7 +65,7 @@ func (s Sessions) Sweep(ctx context.Context, remains Remains) error {
 
 // whileErasing lets one process at a time erase, so that each finds the last one's work done.
 func (s Sessions) whileErasing(ctx context.Context, erase func() error) error {
-	leave, err := s.Lanes.Enter(ctx, "erase", func() {})
+	leave, err := s.Lanes.Enter(ctx, "erase", nil)
 	if err != nil {
 		return err
 	}

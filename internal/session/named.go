@@ -18,19 +18,26 @@ import (
 type Named struct {
 	base
 	caller request.Caller
-	// stored says that the store has this session.
-	stored bool
-	// replaces is the session that this one ends when it is first saved.
-	replaces string
+	// isRetry says that the caller has sent this turn before.
+	isRetry bool
 }
 
-func (s Sessions) named(agent string, caller request.Caller, messages []plugin.Message) *Named {
-	return &Named{base: s.newBase(agent, caller, messages), caller: caller}
+func (s Sessions) namedFor(req *request.Request) *Named {
+	n := &Named{base: s.newBase(req.Agent.ID, req.Caller, req.Messages), caller: req.Caller, isRetry: req.Retry}
+	for _, message := range req.Messages {
+		n.request = history.ExtendDigest(n.request, message)
+	}
+	return n
 }
 
 // enter waits for a session's lane, and loads the session.
-func (s Sessions) enter(ctx context.Context, n *Named, onWait func()) (err error) {
-	n.leave, err = s.Lanes.EnterUnlessCrowded(ctx, laneOf(n.session), request.MaxWaiting, onWait)
+func (s Sessions) enter(ctx context.Context, n *Named, onWait func(holderPID int)) (err error) {
+	name := laneOf(n.session)
+	n.leave, err = s.Lanes.EnterUnlessCrowded(ctx, name, request.MaxWaiting, func() {
+		if onWait != nil {
+			onWait(s.Lanes.Holder(name))
+		}
+	})
 	if errors.Is(err, lane.ErrCrowded) {
 		return request.ErrBusy
 	} else if err != nil {
@@ -48,8 +55,11 @@ func (n *Named) load(resets config.Session) error {
 	if err != nil || stored == nil {
 		return err
 	}
-	n.session, n.stored = stored, true
-	if stored.Last > 0 && dueForReset(resets, n.channel, stored.Updated, time.Now()) {
+	n.adopt(stored)
+	// A tool's result, or a retry, belongs to the turn before it, however late it comes.
+	isRepeat := n.repeatsLastTurn()
+	startsTurn := !isRepeat && len(history.ResultsOf(n.input)) == 0
+	if stored.Last > 0 && startsTurn && dueForReset(resets, n.channel, stored.Updated, time.Now()) {
 		n.renew()
 		// Nobody asked for this reset, so a conversation that is pinned to a local model stays there.
 		n.session.Model, n.session.Thinking = stored.Model, stored.Thinking
@@ -61,11 +71,31 @@ func (n *Named) load(resets config.Session) error {
 	stored.Shared = stored.Shared || stored.User != n.caller.User
 	// The request's history seeds only a key's first session: a client goes on
 	// resending the turns from before a reset.
-	if stored.Last > 0 || stored.AfterReset {
-		n.earlier = nil
-		n.record, err = n.db.Record(stored)
+	if stored.Last == 0 && !stored.AfterReset {
+		return nil
 	}
+	n.earlier = nil
+	if isRepeat {
+		if err := n.repeatLastTurn(); err != nil {
+			return err
+		}
+	}
+	before := *stored
+	before.Last = n.storedBefore
+	n.record, err = n.db.Record(&before)
 	return err
+}
+
+// repeatsLastTurn tells a retry or a regenerate from a new turn. A client that sends
+// its history would have added the last answer to it. One that sends only a message
+// may well say "yes" twice, so that counts only if the first got no answer.
+func (n *Named) repeatsLastTurn() bool {
+	last := n.session.LastTurn
+	if last.Seq <= n.session.SummarySeq || last.Request != n.request {
+		return false
+	}
+	wasUnanswered := last.Unfinished || n.isRetry
+	return len(n.earlier) > 0 || wasUnanswered && time.Since(n.session.Updated) < retryWindow
 }
 
 func dueForReset(resets config.Session, channel string, lastUsed, now time.Time) bool {
@@ -87,23 +117,15 @@ func (n *Named) renew() {
 	}
 	n.session, n.stored = newSession(n.session.Agent, n.caller), false
 	n.session.AfterReset = true
+	n.storedBefore, n.tokensBefore, n.inputStored, n.earlierToolRuns = 0, 0, false, nil
 	n.earlier, n.record = nil, history.RecordOf("", nil)
 }
 
 // Replaces returns the id of the session that session.reset has just ended, or "".
 func (n *Named) Replaces() string { return n.replaces }
 
-// save writes a change to the disk.
-func (n *Named) save(change store.Change) error { return n.write(n.db.Save, change) }
-
-func (n *Named) write(write func(store.Change) error, change store.Change) error {
-	change.Session, change.Replaces = n.session, n.replaces
-	err := write(change)
-	if err == nil {
-		n.stored, n.replaces = true, ""
-	}
-	return err
-}
+// save writes the session's state to the disk.
+func (n *Named) save() error { return n.update(n.db.Save, unchanged) }
 
 // Claim stores a session that is new, so that it can be deleted, with what a CLI
 // keeps of it, even if its first turn never ends.
@@ -112,23 +134,16 @@ func (n *Named) Claim() error {
 		return nil
 	}
 	// On a full disk the turn is still worth answering, and its commit reports the error.
-	_ = n.write(n.db.Note, store.Change{})
+	_ = n.update(n.db.Note, unchanged)
 	return nil
 }
 
-// Commit implements [Conversation]. A turn that nobody answered enters the
-// transcript only if tools ran, so that the next does not run them again unknowingly.
+// Commit implements [Conversation].
 func (n *Named) Commit(turn Turn) error {
-	var answer []plugin.Message
-	switch {
-	case turn.Answer != nil:
-		answer = withToolRuns(turn.Answer.Messages, turn.ToolRuns)
-	case len(turn.ToolRuns) > 0:
-		answer = []plugin.Message{history.AssistantMessage(turn.ToolRuns, "(This turn ended before an answer.)", nil)}
-	case len(turn.Attempts) == 0:
+	if turn.Answer == nil && len(turn.ToolRuns) == 0 && len(turn.Attempts) == 0 {
 		return nil
 	}
-	return n.save(n.grow(turn, answer))
+	return n.update(n.db.Save, func(change *store.Change) { n.grow(change, turn) })
 }
 
 // Reset ends the session, and starts an empty one that is pinned to a model unless that is "".
@@ -143,38 +158,39 @@ func (n *Named) ForgetCLISessions() error {
 		binding.SessionID = ""
 		n.bind(backend, binding)
 	}
-	return n.save(store.Change{})
+	return n.save()
 }
 
 // PinModel makes the session use one model alone, or for "" the agent's chain.
 func (n *Named) PinModel(ref string) error {
 	n.session.Model = ref
-	return n.save(store.Change{})
+	return n.save()
 }
 
 // PinThinking sets the session's thinking level, or for "" leaves it to the agent.
 func (n *Named) PinThinking(level plugin.ThinkingLevel) error {
 	n.session.Thinking = level
-	return n.save(store.Change{})
+	return n.save()
 }
 
 // Import stores a CLI's transcript as a new session under the caller's key.
 func (s Sessions) Import(ctx context.Context, agent string, caller request.Caller, transcript *plugin.Transcript) (store.Session, error) {
-	n := s.named(agent, caller, nil)
-	if err := s.enter(ctx, n, func() {}); err != nil {
+	n := &Named{base: s.newBase(agent, caller, nil), caller: caller}
+	if err := s.enter(ctx, n, nil); err != nil {
 		return store.Session{}, err
 	}
 	defer n.Close()
 	if n.session.Last > 0 {
 		return store.Session{}, request.Invalid("session %q exists; choose another with --session-key", caller.SessionKey)
 	}
-	n.session.Updated = time.Now()
-	change := store.Change{Summary: transcript.Summary}
-	if transcript.Summary != "" {
-		// The summary is the first message too, which stands for the turns that it covers.
-		n.add(&change, "", plugin.TextMessage(plugin.User, transcript.Summary))
-		n.session.SummarySeq = 1
-	}
-	n.add(&change, "", transcript.Messages...)
-	return n.Session(), n.save(change)
+	err := n.update(n.db.Save, func(change *store.Change) {
+		n.session.Updated, change.Summary = time.Now(), transcript.Summary
+		if transcript.Summary != "" {
+			// The summary is the first message too, which stands for the turns that it covers.
+			n.add(change, "", plugin.TextMessage(plugin.User, transcript.Summary))
+			n.session.SummarySeq = 1
+		}
+		n.add(change, "", transcript.Messages...)
+	})
+	return n.Session(), err
 }

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"context"
 	"slices"
 	"strconv"
 	"time"
@@ -12,8 +13,13 @@ import (
 	"example.com/pinch/plugin"
 )
 
-// resentLife is how long a conversation that its client resends is kept after its last turn.
-const resentLife = 7 * 24 * time.Hour
+const (
+	// resentLife is how long a conversation that its client resends is kept after its last turn.
+	resentLife = 7 * 24 * time.Hour
+	// retryPatience is how long a retry waits for its first try to end, which the
+	// client has only just given up. It covers the time that a CLI is given to exit.
+	retryPatience = 3 * time.Second
+)
 
 // A resent conversation is one whose request holds the whole history. It is found
 // in the store by a digest of its messages, and only when something needs it there.
@@ -21,9 +27,11 @@ type resent struct {
 	base
 	lanes *lane.Lanes
 	plain bool
-	// head is the digest of the caller until Claim, and then of the caller and earlier.
-	// So no other agent, account or user can match the conversation.
-	head string
+	// owner is a digest of the caller, with which every digest of the conversation
+	// starts. So no other agent, account or user can match it.
+	owner string
+	// heads holds the digest of the conversation up to each message of earlier.
+	heads []string
 }
 
 func (s Sessions) resent(req *request.Request) *resent {
@@ -31,60 +39,112 @@ func (s Sessions) resent(req *request.Request) *resent {
 	if req.User != "" {
 		caller = append(caller, req.User)
 	}
-	return &resent{base: s.newBase(req.Agent.ID, req.Caller, req.Messages), lanes: s.Lanes, plain: req.Plain, head: history.Hash(caller...)}
+	return &resent{base: s.newBase(req.Agent.ID, req.Caller, req.Messages), lanes: s.Lanes, plain: req.Plain, owner: history.Hash(caller...)}
+}
+
+// openResent looks an agent's conversation up at once, since the store may know of
+// tools that ran and that the request does not show.
+func (s Sessions) openResent(ctx context.Context, req *request.Request) (Conversation, error) {
+	r := s.resent(req)
+	if r.plain {
+		return r, nil
+	}
+	err := r.takeUnfinished(ctx)
+	if err == nil {
+		err = r.Claim()
+	}
+	if err == nil {
+		err = r.findToolRuns()
+	}
+	if err != nil {
+		r.Close()
+		return nil, err
+	}
+	return r, nil
 }
 
 func (r *resent) claimed() bool { return r.leave != nil }
 
+func (r *resent) computeDigests() {
+	if r.request != "" {
+		return
+	}
+	head := r.owner
+	for _, message := range r.earlier {
+		head = history.ExtendDigest(head, message)
+		r.heads = append(r.heads, head)
+	}
+	r.request = history.ExtendDigest(head, r.input)
+}
+
+// takeUnfinished takes the session of an earlier try of this request, if tools ran in one.
+func (r *resent) takeUnfinished(ctx context.Context) error {
+	r.computeDigests()
+	if r.input.Role != plugin.User {
+		return nil
+	}
+	for deadline := time.Now().Add(retryPatience); ; {
+		inUse, err := r.takeSession(r.request, retryWindow)
+		switch {
+		case err != nil:
+			return err
+		case r.claimed():
+			return r.repeatLastTurn()
+		case !inUse || time.Now().After(deadline):
+			// It is another client's, with the same words.
+			return nil
+		}
+		select {
+		case <-time.After(retryPatience / 100):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
 // Claim takes the stored session that holds the longest start of the history, or a
 // new one. A session that is in use belongs to another conversation from here on.
 func (r *resent) Claim() (err error) {
-	if r.claimed() {
-		return nil
-	}
-	head := r.head
-	var afterAnswers []string
-	for _, message := range r.earlier {
-		head = history.Chain(head, message)
-		if message.Role == plugin.Assistant {
-			afterAnswers = append(afterAnswers, head)
-		}
-	}
-	for _, start := range slices.Backward(afterAnswers) {
-		if err := r.takeSession(start); err != nil {
-			return err
-		}
-		if r.claimed() {
+	r.computeDigests()
+	for i, message := range slices.Backward(r.earlier) {
+		// A turn that continues an answer is not stored, so it must leave no mark on a CLI's session.
+		if r.claimed() || r.input.Role != plugin.User {
 			break
+		}
+		if message.Role != plugin.Assistant {
+			continue
+		}
+		if _, err := r.takeSession(r.heads[i], resentLife); err != nil {
+			return err
 		}
 	}
 	if !r.claimed() {
-		if r.leave, err = r.lanes.TryEnter(laneOf(r.session)); err != nil {
-			return err
-		}
+		r.leave, err = r.lanes.TryEnter(laneOf(r.session))
 	}
-	r.head = head
-	return nil
+	return err
 }
 
-// takeSession takes a free session that ends with a digest, if there is one.
-func (r *resent) takeSession(head string) error {
-	matches, err := r.db.ByHead(head, time.Now().Add(-resentLife))
+// takeSession takes a free session that ends with a digest and was used within a
+// time, if there is one. It reports whether it passed over one that is in use.
+func (r *resent) takeSession(head string, within time.Duration) (inUse bool, err error) {
+	matches, err := r.db.ByHead(head, time.Now().Add(-within))
 	if err != nil {
-		return err
+		return false, err
 	}
 	for _, match := range matches {
 		session, leave, err := tryHold(r.db, r.lanes, &match)
 		if err != nil {
-			return err
+			return false, err
 		}
 		if session != nil && session.Head == head {
-			r.session, r.leave = session, leave
-			return nil
+			r.adopt(session)
+			r.leave = leave
+			return inUse, nil
 		}
+		inUse = inUse || session == nil
 		leave()
 	}
-	return nil
+	return inUse, nil
 }
 
 // tryHold takes a session's lane if it is free, and reads the session again, since
@@ -105,15 +165,26 @@ func tryHold(db *store.Store, lanes *lane.Lanes, seen *store.Session) (session *
 func (r *resent) Commit(turn Turn) error {
 	// A plain call's client keeps its history, so only a CLI has any use for our copy.
 	unneeded := r.plain && !r.claimed()
-	if turn.Answer == nil || r.input.Role != plugin.User || unneeded {
+	if turn.Answer == nil && len(turn.ToolRuns) == 0 || r.input.Role != plugin.User || unneeded {
 		r.count(turn)
 		return nil
 	}
-	if err := r.Claim(); err != nil {
-		return err
-	}
-	// The transcript must match what the client will send back.
-	answer := history.AssistantMessage(nil, turn.Answer.Text, turn.Answer.ToolCalls)
-	r.session.Head = history.Chain(history.Chain(r.head, r.input), answer)
-	return r.db.Save(r.grow(turn, []plugin.Message{answer}))
+	return r.update(r.db.Save, func(change *store.Change) {
+		r.session.Head = r.request
+		if turn.Answer == nil {
+			r.grow(change, turn)
+			return
+		}
+		// The next request is matched by what the client will send back.
+		answer := turn.Answer
+		asTheClientHasIt := []plugin.Part{{Text: answer.Text}}
+		for _, call := range answer.ToolCalls {
+			asTheClientHasIt = append(asTheClientHasIt, plugin.Part{Call: &call})
+		}
+		r.session.Head = history.ExtendDigest(r.request, plugin.Message{Role: plugin.Assistant, Parts: asTheClientHasIt})
+		r.grow(change, turn)
+		if slices.ContainsFunc(answer.Parts, history.IsToolRun) {
+			change.Messages[len(change.Messages)-1].Head = r.session.Head
+		}
+	})
 }

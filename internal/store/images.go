@@ -18,7 +18,7 @@ func (t *tx) addMessage(sessionID string, m Message) {
 	if err != nil && t.err == nil {
 		t.err = err
 	}
-	t.exec(`INSERT INTO messages VALUES (?, ?, ?, ?, ?, CAST(? AS TEXT))`, sessionID, m.Seq, m.At.UnixMilli(), string(m.Role), m.Model, parts)
+	t.exec(`INSERT INTO messages VALUES (?, ?, ?, ?, ?, CAST(? AS TEXT), ?)`, sessionID, m.Seq, m.At.UnixMilli(), string(m.Role), m.Model, parts, m.Head)
 	for image, data := range images {
 		for start := 0; start < len(data); start += pieceBytes {
 			t.exec(`INSERT INTO images VALUES (?, ?, ?, ?, ?, ?)`, sessionID, m.Seq, image, start, len(data), data[start:min(start+pieceBytes, len(data))])

@@ -3,7 +3,6 @@ package store
 import (
 	"cmp"
 	"database/sql"
-	"iter"
 	"time"
 
 	"example.com/pinch/internal/history"
@@ -49,6 +48,19 @@ type State struct {
 	SummaryRoom int `json:"summaryRoom,omitzero"`
 	// Bindings is keyed by backend.
 	Bindings map[string]history.Binding `json:"bindings,omitzero"`
+	LastTurn LastTurn                   `json:"lastTurn,omitzero"`
+}
+
+// LastTurn describes the turn with which a transcript ends, so that its request
+// is known if it comes again.
+type LastTurn struct {
+	// Request is a digest of the request's messages, and Seq the place of the last of them.
+	Request string `json:"request"`
+	Seq     int    `json:"seq"`
+	// TokensBefore is the session's ContextTokens without this turn.
+	TokensBefore int `json:"tokensBefore,omitzero"`
+	// Unfinished says that the messages after Seq hold the tools that ran, and no answer.
+	Unfinished bool `json:"unfinished,omitzero"`
 }
 
 const selectSessions = `SELECT id, agent, account, channel, key, head, created_at, updated_at, ended_at, last_seq, summary_seq, state
@@ -133,14 +145,6 @@ func (s *Store) List(f Filter) ([]Session, error) {
 		f.Agent, f.Ended, f.Scope != nil, scope.Account, scope.User, scope.Channel, f.Limit)
 }
 
-// A Message is a stored message.
-type Message struct {
-	history.Entry
-	At time.Time
-	// Model is the ref of the model that wrote it, if one did.
-	Model string
-}
-
 // A Change is what is written together, or not at all.
 type Change struct {
 	// Replaces is the id of a session that ends as this one starts.
@@ -148,6 +152,8 @@ type Change struct {
 	// Session already counts Messages.
 	Session  *Session
 	Messages []Message
+	// The messages from DropFrom through DropThrough go first, unless DropFrom is zero.
+	DropFrom, DropThrough int
 	// Summary is empty if it has not changed.
 	Summary string
 	Turn    *Turn
@@ -173,6 +179,9 @@ func (s *Store) save(c Change, durability durability) error {
 			ON CONFLICT (id) DO UPDATE SET head = ?6, updated_at = ?8, last_seq = ?9, summary_seq = ?10, state = ?11`,
 			session.ID, session.Agent, session.Account, session.Channel, session.Key, session.Head,
 			session.Created.UnixMilli(), session.Updated.UnixMilli(), session.Last, session.SummarySeq, string(state))
+		if c.DropFrom > 0 {
+			t.dropMessages(session.ID, c.DropFrom, c.DropThrough)
+		}
 		for _, m := range c.Messages {
 			t.addMessage(session.ID, m)
 		}
@@ -192,50 +201,4 @@ func (s *Store) Summary(session *Session) (text string, err error) {
 	}
 	err = s.read(func(rows *sql.Rows) error { return rows.Scan(&text) }, `SELECT text FROM summaries WHERE session_id = ?`, session.ID)
 	return text, err
-}
-
-// Newest yields the messages in (after, through], newest first. The loop's body
-// must not use the store.
-func (s *Store) Newest(sessionID string, after, through int) iter.Seq2[Message, error] {
-	return func(yield func(Message, error) bool) {
-		err := s.read(func(rows *sql.Rows) error {
-			var m Message
-			var parts sql.RawBytes
-			if err := rows.Scan(&m.Seq, millis{&m.At}, &m.Role, &m.Model, &parts); err != nil {
-				return err
-			}
-			if err := plugin.DecodeJSON(parts, &m.Parts); err != nil {
-				return err
-			}
-			if err := s.loadImages(sessionID, &m); err != nil {
-				return err
-			}
-			if !yield(m, nil) {
-				return errEnough
-			}
-			return nil
-		}, `SELECT seq, at, role, model, CAST(parts AS BLOB) FROM messages WHERE session_id = ? AND seq > ? AND seq <= ? ORDER BY seq DESC`,
-			sessionID, after, through)
-		if err != nil {
-			yield(Message{}, err)
-		}
-	}
-}
-
-// Record returns a session's conversation as it stands now.
-func (s *Store) Record(session *Session) (history.Record, error) {
-	summary, err := s.Summary(session)
-	id, last := session.ID, session.Last
-	return history.Record{
-		Last: last, Summary: summary, SummarySeq: session.SummarySeq,
-		Newest: func(after int) iter.Seq2[history.Entry, error] {
-			return func(yield func(history.Entry, error) bool) {
-				for m, err := range s.Newest(id, after, last) {
-					if !yield(m.Entry, err) {
-						return
-					}
-				}
-			}
-		},
-	}, err
 }

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"slices"
 	"time"
 
 	"example.com/pinch/internal/history"
@@ -83,9 +82,12 @@ func (r *Runner) Run(ctx context.Context, in runner.Input, host runner.Host) (ru
 		if len(ours) > 0 {
 			step = append(step, runTools(ctx, ours, host))
 		}
-		outcome.Messages, outcome.ToolCalls = append(outcome.Messages, step...), callers
+		outcome.ToolCalls = callers
 		if len(ours) == 0 || len(callers) > 0 {
 			return outcome, nil
+		}
+		if step, err = in.Candidate.Backend.Input.ApplyToMessages(step); err != nil {
+			return outcome, err
 		}
 		request.Messages = append(request.Messages, step...)
 		host.Emit(plugin.Event{Kind: plugin.StepEnded})
@@ -108,9 +110,7 @@ func begin(in runner.Input, host runner.Host) (*plugin.Request, error) {
 	if c.Listed.MaxTokens > 0 {
 		request.MaxTokens = min(request.MaxTokens, c.Listed.MaxTokens)
 	}
-	input := in.Conversation.Input
-	input.Parts = append(slices.Clip(input.Parts), in.Notes...)
-	request.Messages, err = c.Backend.Input.ApplyToMessages(history.Replay(plan, input, in.Tools.Offers))
+	request.Messages, err = c.Backend.Input.ApplyToMessages(history.Replay(plan, in.Notes, in.Tools.Offers))
 	return request, err
 }
 
@@ -119,11 +119,13 @@ func (r *Runner) call(ctx context.Context, in runner.Input, request *plugin.Requ
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	endpoint := in.Candidate.Access().Endpoint
-	endpoint.Client = &http.Client{Transport: &silenceGuard{
-		base: r.transport, provider: in.Candidate.Provider, cancel: cancel,
-		limit: in.FirstByteLimit(isLoopback(endpoint.BaseURL)),
-	}}
+	guard := newSilenceGuard(r.transport, in, cancel)
+	defer guard.pause()
+	endpoint.Client = &http.Client{Transport: guard}
 	reply, err := in.Candidate.Backend.Call(ctx, endpoint, request, func(event plugin.Event) {
+		// A slow caller holds us up here, which is not the upstream's silence.
+		guard.pause()
+		defer guard.resume(event.Kind != plugin.Ignored)
 		host.Emit(event)
 		switch {
 		case event.Kind == plugin.ThinkingEnd && event.Thinking != nil:

@@ -146,7 +146,7 @@ func (s *launchSpec) dispatch(plan history.Plan) runner.Dispatch {
 	return runner.Dispatch{
 		Plan: plan, Env: s.launch.Env, Dir: s.launch.Dir, Secrets: s.skillSecrets,
 		// Starting afresh helps only a CLI that may be given the history.
-		VagueAboutSessions: s.backend.Sessions == nil && *s.backend.Config.ReseedFromRaw,
+		CrashMayMeanLostSession: s.backend.Sessions == nil && *s.backend.Config.ReseedFromRaw,
 	}
 }
 

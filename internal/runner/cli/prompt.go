@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"slices"
 	"time"
 
 	"example.com/pinch/internal/clirun"
@@ -82,11 +81,8 @@ type message struct {
 // compose writes out a plan, with the input transforms applied.
 func compose(in runner.Input, spec *launchSpec, plan history.Plan) (m message, err error) {
 	rules, excerpt := in.Candidate.Backend.Input, plan.Excerpt
-	m.input = in.Conversation.Input
-	if plan.InputHeld {
-		m.input.Parts = []plugin.Part{{Text: history.Nudge}}
-	}
-	if m.input.Parts, err = rules.ApplyToParts(slices.Concat(m.input.Parts, in.Notes)); err != nil {
+	m.input = plan.Message(in.Notes)
+	if m.input.Parts, err = rules.ApplyToParts(m.input.Parts); err != nil {
 		return m, err
 	}
 	if excerpt.Messages, err = rules.ApplyToMessages(excerpt.Messages); err != nil {

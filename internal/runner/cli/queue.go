@@ -2,9 +2,11 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 
 	"example.com/pinch/internal/clirun"
+	"example.com/pinch/internal/lane"
 	"example.com/pinch/internal/request"
 	"example.com/pinch/plugin"
 )
@@ -23,19 +25,18 @@ func newQueue() queue {
 
 // waitInLine waits for the backend's lane, if it has one, and then for a free slot.
 func (r *Runner) waitInLine(ctx context.Context, backend *clirun.Backend, host plugin.Host) (leave func(), err error) {
-	q := r.queue
-	if q.admitted.Add(1) > maxRunning+request.MaxWaiting {
-		q.admitted.Add(-1)
-		return nil, request.ErrBusy
-	}
 	leaveLane, err := r.enterLane(ctx, backend, host)
 	if err != nil {
-		q.admitted.Add(-1)
 		return nil, err
 	}
+	q := r.queue
 	leaveLine := func() {
 		leaveLane()
 		q.admitted.Add(-1)
+	}
+	if q.admitted.Add(1) > maxRunning+request.MaxWaiting {
+		leaveLine()
+		return nil, request.ErrBusy
 	}
 	select {
 	case q.running <- struct{}{}:
@@ -50,12 +51,16 @@ func (r *Runner) waitInLine(ctx context.Context, backend *clirun.Backend, host p
 }
 
 // enterLane takes turns with the other users of a backend that runs one turn at a
-// time. A bundled or live backend needs only its session's lane, which is held already.
+// time. One that enforces the policy, or is live, needs only its session's lane.
 func (r *Runner) enterLane(ctx context.Context, backend *clirun.Backend, host plugin.Host) (leave func(), err error) {
 	if !*backend.Config.Serialize || backend.EnforcesPolicy || clirun.IsLive(backend.Config) {
 		return func() {}, nil
 	}
-	return r.Lanes.Enter(ctx, "backend\x00"+backend.ID, func() {
+	leave, err = r.Lanes.EnterUnlessCrowded(ctx, "backend\x00"+backend.ID, request.MaxWaiting, func() {
 		host.Emit(plugin.Event{Kind: plugin.Noticed, Text: "waiting for another turn of " + backend.ID})
 	})
+	if errors.Is(err, lane.ErrCrowded) {
+		return nil, request.ErrBusy
+	}
+	return leave, err
 }

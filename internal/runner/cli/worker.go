@@ -9,6 +9,7 @@ import (
 	"example.com/pinch/internal/bridge"
 	"example.com/pinch/internal/clirun"
 	"example.com/pinch/internal/history"
+	"example.com/pinch/internal/panics"
 	"example.com/pinch/internal/route"
 	"example.com/pinch/internal/runner"
 	"example.com/pinch/plugin"
@@ -101,6 +102,9 @@ func workerKey(sessionID, backend string) string { return sessionID + "\x00" + b
 
 func keyOf(in runner.Input) string { return workerKey(in.SessionID, in.Candidate.Backend.ID) }
 
+// failedKeyOf files a summary's process under the session that it is for, whose turn waits for its exit.
+func failedKeyOf(in runner.Input) string { return workerKey(in.OwnerID, in.Candidate.Backend.ID) }
+
 func ofSessions(ids ...string) func(key string) bool {
 	return func(key string) bool {
 		sessionID, _, _ := strings.Cut(key, "\x00")
@@ -113,7 +117,7 @@ func ofSessions(ids ...string) func(key string) bool {
 // that a new one has its files to itself.
 func (r *Runner) takeOver(in runner.Input, spec *launchSpec) (*worker, history.Plan, error) {
 	key := keyOf(in)
-	r.failed.Await(func(other string) bool { return other == key })
+	r.failed.Await(func(other string) bool { return other == failedKeyOf(in) })
 	w, _ := r.idle.Take(key)
 	// A setting may have changed, or another pinch may have moved the session on.
 	outdated := w != nil && (w.specKey != spec.key || w.stamp != in.Binding.Stamp || in.Binding.Sent != history.Sent{})
@@ -121,7 +125,12 @@ func (r *Runner) takeOver(in runner.Input, spec *launchSpec) (*worker, history.P
 		w.Close()
 		w = nil
 	}
-	plan, err := decide(in, spec, w)
+	var plan history.Plan
+	// A plugin's hooks run here, while nobody else knows of the worker.
+	err := panics.Catch(func() (err error) {
+		plan, err = decide(in, spec, w)
+		return err
+	})
 	if w != nil && !plan.Resumes() {
 		w.Close()
 		w = nil
@@ -159,7 +168,7 @@ func (r *Runner) endFailed(in runner.Input, w *worker, spec *launchSpec, err err
 	failure, _ := errors.AsType[*plugin.Failure](err)
 	harmless := spec.backend.EnforcesPolicy && !spec.launch.Policy.NativeTools()
 	if harmless && failure != nil && failure.Reason != plugin.Timeout {
-		r.failed.Retire(keyOf(in), w)
+		r.failed.Retire(failedKeyOf(in), w)
 	} else {
 		w.Close()
 	}

@@ -49,3 +49,8 @@ UPDATE turns SET attempts = (
 CREATE TABLE rewrite_due (at INTEGER NOT NULL) STRICT;
 -- Format 1 left dropped conversations in its free pages.
 INSERT INTO rewrite_due SELECT 0 WHERE EXISTS (SELECT 1 FROM turns);
+
+-- Set on an answer in a resent conversation if it holds tool runs, of which its client
+-- knows nothing. It is the digest of the client's history up to that answer.
+ALTER TABLE messages ADD COLUMN head TEXT NOT NULL DEFAULT '';
+CREATE INDEX messages_by_head ON messages (head) WHERE head <> '';
