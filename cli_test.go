@@ -262,8 +262,8 @@ func TestAnOpenToolCallIsNotSilence(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t)
-			w.script("x", `echo '`+line+`'; command -p sleep 3; echo '{"type":"result","result":"done"}'`, object{
-				"jsonlDialect": "claude-stream-json", "reliability": object{"watchdog": object{"fresh": object{"noOutputTimeoutMs": 2000}}},
+			w.script("x", `echo '`+line+`'; command -p sleep 6; echo '{"type":"result","result":"done"}'`, object{
+				"jsonlDialect": "claude-stream-json", "reliability": object{"watchdog": object{"fresh": object{"noOutputTimeoutMs": 5000}}},
 			})
 			equal(t, "answer", w.ask("hi", "x").Text, "done")
 		})

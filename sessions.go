@@ -163,8 +163,8 @@ func readTranscript(sessions session.Sessions, stored *store.Session, last int) 
 		if row.Seq > after || after == 0 {
 			t.Turns = append(t.Turns, turn)
 		}
-		if turn.Answered && row.Seq > after && row.Seq <= stored.Last {
-			t.Entries[row.Seq-after-1].BegunBy = earlierAuthors(turn)
+		if index := row.Seq - after - 1; turn.Answered && index >= 0 && index < len(t.Entries) {
+			t.Entries[index].BegunBy = earlierAuthors(turn)
 		}
 	}
 	return t, err

@@ -90,7 +90,8 @@ func (c *chat) run(ctx context.Context) error {
 		editor := newEditor(c.Stdin.(*os.File), c.Stderr, &recall{engine: c.engine, agent: plan.Agent, key: plan.SessionKey})
 		defer editor.close()
 		// A second Ctrl-C may come between the end of a turn and the next prompt.
-		defer divertInterrupt(ctx, func() {})()
+		restoreInterrupt := divertInterrupt(ctx, func() {})
+		defer restoreInterrupt()
 		read = editor.readMessage
 	}
 	for {

@@ -28,7 +28,8 @@ func (a *app) runTurn(ctx context.Context, r runner, turn pinch.Turn) error {
 	if terminal := openTerminal(a.Terminal); terminal != nil {
 		defer terminal.Close()
 		turn.Approve = func(ctx context.Context, approval pinch.Approval) bool {
-			defer d.pause()()
+			resume := d.pause()
+			defer resume()
 			return terminal.approve(ctx, approval)
 		}
 	}

@@ -51,7 +51,8 @@ func (a *app) usage(engine *pinch.Engine, days int) error {
 		sum.Usage, sum.MaxMs = sum.Usage.Plus(t.Usage), max(sum.MaxMs, t.MaxMs)
 		sum.MeanMs += t.MeanMs * int64(t.Turns)
 	}
-	if sum.MeanMs /= int64(sum.Turns); len(totals) > 1 {
+	sum.MeanMs /= int64(sum.Turns)
+	if len(totals) > 1 {
 		rows = append(rows, usageRow(sum))
 	}
 	return a.printTable("DAY\tMODEL\tTURNS\tFAILED\tFAILOVERS\tINPUT\tOUTPUT\tCACHED\tMEAN\tSLOWEST", rows)

@@ -77,7 +77,7 @@ func withAPIError(w *world, _ cli, server *modeltest.Server, args []string) outc
 }
 
 func withGarbageOutput(w *world, c cli, _ *modeltest.Server, args []string) outcome {
-	program := w.write(filepath.Join("broken", c.program), "#!/bin/sh\nprintf '<html>\\033[2J\\377\\n{\"type\":\\n'\n")
+	program := w.write(filepath.Join("broken", c.program), "#!/bin/sh\n[ \"$1\" = --version ] && { echo 99.0.0; exit; }\nprintf '<html>\\033[2J\\377\\n{\"type\":\\n'\n")
 	return w.pinchWith(args, "PATH="+filepath.Dir(program))
 }
 

@@ -49,6 +49,11 @@ type chaosTurn struct {
 
 var chaosMark = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?:ask|say)-\d+-\d+(?:-\d+)?\.`) })
 
+// quotedDraft matches where pinch quotes an answer that broke off, and captures the words to repeat.
+var quotedDraft = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`<answer_so_far>\s*\S*\s*</answer_so_far>|Those last words are:\)\s*(say[-.\d]*)`)
+})
+
 func (t *chaosTurn) prompt() string { return fmt.Sprintf("ask-%d-%d.", t.session.id, t.number) }
 
 func (t *chaosTurn) isAnswer(text string) bool {
@@ -69,9 +74,10 @@ func (s *chaosSession) plan(random *rand.Rand) *chaosTurn {
 	brief := func(status int) modeltest.Reply {
 		return modeltest.Reply{Fault: &modeltest.Fault{Status: status, RetryAfter: time.Second}}
 	}
+	half := modeltest.Text(fmt.Sprintf("say-%d-", s.id), fmt.Sprintf("%d-", turn.number))
 	faults := []modeltest.Reply{
 		{}, {}, modeltest.Status(400), modeltest.Status(400), brief(429), brief(529), modeltest.Cut(),
-		modeltest.Text("torn ", "off").Then(modeltest.Cut()), modeltest.Text("torn ", "off").Then(modeltest.StreamError(500)),
+		half.Then(modeltest.Cut()), half.Then(modeltest.StreamError(500)),
 	}
 	for random.IntN(7) == 0 {
 		turn.faults = append(turn.faults, faults[random.IntN(len(faults))])
@@ -121,7 +127,7 @@ func (s *chaosSession) story(through int) (text string) {
 
 // reply checks what has reached a model, and answers as the turn was planned.
 func (c *chaos) reply(request *modeltest.Request, steady bool) modeltest.Reply {
-	marks := chaosMark().FindAllString(request.Text(), -1)
+	marks := chaosMark().FindAllString(quotedDraft().ReplaceAllString(request.Text(), ""), -1)
 	var id, number int
 	for _, mark := range marks {
 		var n int
@@ -153,6 +159,12 @@ func (c *chaos) reply(request *modeltest.Request, steady bool) modeltest.Reply {
 		c.count("fault: refuse or cut a stream")
 		return fault
 	}
+	for _, quoted := range quotedDraft().FindAllStringSubmatch(request.Prompt(), -1) {
+		// The stream broke after the whole answer, which leaves nothing to add to it.
+		if turn.isAnswer(quoted[1]) {
+			return modeltest.Text(quoted[1])
+		}
+	}
 	return modeltest.Reply{Chunks: []string{fmt.Sprintf("say-%d-", id), fmt.Sprintf("%d-%d.", number, call)}, Delay: 5 * time.Millisecond}
 }
 
@@ -168,7 +180,8 @@ func (c *chaos) take(turn *chaosTurn) {
 	c.restarting.RLock()
 	gateway, gatewayDied, diskFilled := c.gateway, c.gatewayDown.watch(), c.diskFull.watch()
 	c.restarting.RUnlock()
-	if c.started.Add(1); c.t.Failed() {
+	c.started.Add(1)
+	if c.t.Failed() {
 		return
 	}
 	var got delivery
@@ -194,8 +207,6 @@ func (c *chaos) take(turn *chaosTurn) {
 		c.count("unanswered: the disk was full")
 	case turn.hopeless:
 		c.count("unanswered: no model would")
-	case turn.route == "stream" && got.text != "":
-		c.count("unanswered: text had been streamed")
 	default:
 		c.t.Errorf("%s had a healthy candidate, but: %v%s", turn.prompt(), got.err, s.story(turn.number))
 	}

@@ -65,7 +65,7 @@ func TestGatewayRefusesInEachAPIsShape(t *testing.T) {
 
 func TestGatewayRefusesPastItsQueueAndStopEmptiesIt(t *testing.T) {
 	t.Parallel()
-	const admitted = 16 + 256
+	const admitted = 1 + 256
 	w, model := claudeWorld(t)
 	model.Enqueue(modeltest.Hang())
 	g := w.startGateway()
@@ -80,17 +80,21 @@ func TestGatewayRefusesPastItsQueueAndStopEmptiesIt(t *testing.T) {
 	// The one too many is the first to be answered.
 	assertRefused(t, "a full queue", "/v1/responses", <-replies, http.StatusTooManyRequests)
 	for path, body := range requests {
-		reply := g.send(path, body)
-		if assertRefused(t, "a full queue", path, reply, http.StatusTooManyRequests); reply.header.Get("Retry-After") == "" {
+		reply := g.send(path, body, "X-Pinch-Session", "busy")
+		assertRefused(t, "a full queue", path, reply, http.StatusTooManyRequests)
+		if reply.header.Get("Retry-After") == "" {
 			t.Errorf("%s did not say when to come back", path)
 		}
 	}
+
+	g.turn(pinch.Turn{SessionKey: "other", Message: "Meanwhile."})
 
 	w.ask("/stop", "--session-key", "busy")
 	for range admitted {
 		assertRefused(t, "a stopped turn", "/v1/responses", <-replies, http.StatusConflict)
 	}
-	if g.turn(pinch.Turn{SessionKey: "busy", Message: "Again."}); model.Count() != 2 {
+	g.turn(pinch.Turn{SessionKey: "busy", Message: "Again."})
+	if model.Count() != 3 {
 		t.Errorf("the model was called %d times", model.Count())
 	}
 }

@@ -11,6 +11,9 @@ const (
 	seamWords, seamBytes = 6, 72
 	// preambleBytes is the room for a few words of the model's own before an optional seam.
 	preambleBytes = 200
+	// A seam that is shorter than this could be met by chance. Only that of a text as
+	// short is, and it counts only at the very start.
+	tellingBytes = 12
 )
 
 // A seam joins a model's text to one that broke off. The model is asked to begin
@@ -41,16 +44,20 @@ func newSeam(earlier string, required, joins bool) *seam {
 	if text == "" {
 		return nil
 	}
-	// A model may start over instead, and the words must not then be found too early.
 	bare := withoutSpace(text)
 	words := lastWords(text, 1)
-	for scale := 2; strings.Index(bare, withoutSpace(words)) < len(bare)-len(withoutSpace(words)); scale *= 2 {
+	for scale := 2; !marksTheEnd(withoutSpace(words), bare); scale *= 2 {
 		words = lastWords(text, scale)
 	}
 	return &seam{
 		words: words, trailing: earlier[len(text):], pattern: withoutSpace(words),
 		required: required, patience: len(earlier) + preambleBytes, joins: joins,
 	}
+}
+
+// marksTheEnd reports whether a pattern would be found nowhere else, even if the model starts over.
+func marksTheEnd(pattern, text string) bool {
+	return pattern == text || len(pattern) >= tellingBytes && strings.Index(text, pattern) == len(text)-len(pattern)
 }
 
 // lastWords returns the end of a text, at scale times the length of a seam.
@@ -80,9 +87,11 @@ func (s *seam) cross(delta string) string {
 	searchFrom := max(0, s.heldBare.Len()-len(s.pattern))
 	s.held.WriteString(delta)
 	s.heldBare.WriteString(withoutSpace(delta))
-	at := strings.Index(s.heldBare.String()[searchFrom:], s.pattern)
-	if at < 0 {
-		if !s.required && s.held.Len() > s.patience {
+	bare := s.heldBare.String()
+	at := strings.Index(bare[searchFrom:], s.pattern)
+	missed := len(s.pattern) < tellingBytes && !strings.HasPrefix(bare, s.pattern) && !strings.HasPrefix(s.pattern, bare)
+	if at < 0 || missed {
+		if !s.required && (missed || s.held.Len() > s.patience) {
 			return s.giveUp()
 		}
 		return ""

@@ -37,6 +37,8 @@ func TestHowAContinuationIsJoined(t *testing.T) {
 		{"nothing was missing", start, "three four five six seven eight", start},
 		{"a script without spaces", "今日は天気が", "今日は天気がいいですね", "今日は天気がいいですね"},
 		{"only white space was shown", "\n", "Hello", "\nHello"},
+		{"one word, at the start", "The", "The kumquat", "The kumquat"},
+		{"one word, by chance", "The", "A fruit. The end", ""},
 		{"the words do not come", start, "nine ten", ""},
 	} {
 		var s streamed
@@ -62,7 +64,8 @@ func TestHowAContinuationIsJoined(t *testing.T) {
 }
 
 func TestAWholeParagraphIsNeitherRepeatedNorRunInto(t *testing.T) {
-	for next, want := range map[string]string{"Let me look. Found it.": "Let me look.\n\nFound it.", "Found it.": "Let me look.\n\nFound it.", "": "Let me look."} {
+	for next, want := range map[string]string{"Let me look. Found it.": "Let me look.\n\nFound it.", "Found it.": "Let me look.\n\nFound it.",
+		"No. Let me look.": "Let me look.\n\nNo. Let me look.", "": "Let me look."} {
 		var s streamed
 		s.begin()
 		s.Text("Let me look.")

@@ -22,7 +22,9 @@ func TestMain(m *testing.M) {
 	p, _ := start(NewSupervisor(root), `trap '' TERM; setsid sleep 60 >/dev/null 2>&1 & echo $$ $!; wait`)
 	line, _ := bufio.NewReader(p).ReadString('\n')
 	// The record is written just after the start.
-	time.Sleep(200 * time.Millisecond)
+	for recordedTree(p.scratch).leader != p.PID() {
+		time.Sleep(time.Millisecond)
+	}
 	fmt.Print(line)
 	time.Sleep(time.Minute)
 }

@@ -51,7 +51,8 @@ func Start(spec Spec) (*Process, error) {
 			closeAll(ours[:])
 			return nil, err
 		}
-		if ours[i], theirs[i] = r, w; i == 0 {
+		ours[i], theirs[i] = r, w
+		if isStdin := i == 0; isStdin {
 			ours[i], theirs[i] = w, r
 		}
 	}

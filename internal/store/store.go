@@ -167,7 +167,8 @@ func (t *tx) exec(query string, args ...any) {
 		return
 	}
 	var statement *sql.Stmt
-	if statement, t.err = t.store.statement(query); t.err == nil {
+	statement, t.err = t.store.statement(query)
+	if t.err == nil {
 		_, t.err = statement.Exec(args...)
 	}
 }
