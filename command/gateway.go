@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"syscall"
@@ -77,6 +78,12 @@ func (a *app) runGateway(ctx context.Context, cfg *config.Config, port int) (err
 	defer signal.Stop(hangUps)
 	signal.Notify(stops, syscall.SIGINT, syscall.SIGTERM)
 	defer signal.Stop(stops)
+
+	// Garbage would otherwise grow to twice what large requests hold. GOMEMLIMIT comes first.
+	const softMemoryLimit = 256 << 20
+	if debug.SetMemoryLimit(-1) == math.MaxInt64 {
+		defer debug.SetMemoryLimit(debug.SetMemoryLimit(softMemoryLimit))
+	}
 
 	options := a.engineOptions()
 	options.KeepAlive = true

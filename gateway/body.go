@@ -78,11 +78,13 @@ func (b *bodies) lend(r *http.Request, body io.Reader, room *claim, use func([]b
 		return &http.MaxBytesError{Limit: maxBodyBytes}
 	}
 	var filled [][]byte
-	defer func() {
+	giveBack := func() {
 		for _, data := range filled {
 			b.blocks.Put((*block)(data[:blockBytes]))
 		}
-	}()
+		filled = nil
+	}
+	defer giveBack()
 	var total int64
 	for ended := false; !ended; {
 		size := expectedSize(r.ContentLength, total)
@@ -99,7 +101,9 @@ func (b *bodies) lend(r *http.Request, body io.Reader, room *claim, use func([]b
 	if len(filled) == 1 {
 		return use(filled[0])
 	}
-	return use(bytes.Join(filled, nil))
+	whole := bytes.Join(filled, nil)
+	giveBack()
+	return use(whole)
 }
 
 // expectedSize takes a body of no stated length to be one block, and once it has

@@ -2,7 +2,7 @@
 import { fill, fix, h, note, problem, sentence } from "./dom.js";
 import { words } from "./format.js";
 import { QuestionList } from "./questions.js";
-import { ref } from "./timeline.js";
+import { ending, ref } from "./timeline.js";
 import { folded, prose, receipt } from "./transcript.js";
 
 /** A model that is cooling down is skipped in every turn, so that takes only a line. @param {Attempt} attempt @param {number} times */
@@ -10,7 +10,7 @@ function setback(attempt, times) {
 	const why = [h("p", {}, ...sentence(attempt.error ?? "")), fix(attempt.hint)];
 	return attempt.result === "skipped"
 		? folded(`${ref(attempt)} was skipped: ${words(attempt.reason)}`, () => why)
-		: note("warn", `${ref(attempt)} failed${times > 1 ? ` ${times} times` : ""}: ${words(attempt.reason)}`, ...why);
+		: note("warn", `${ref(attempt)} ${times > 1 ? `failed ${times} times: ${words(attempt.reason)}` : ending(attempt)}`, ...why);
 }
 
 /** One turn's answer, as it arrives. */

@@ -1,6 +1,6 @@
 /** @import {Attempt, Context} from "./types.js" */
 import { fix, h, pill, sentence } from "./dom.js";
-import { duration, words } from "./format.js";
+import { count, duration, words } from "./format.js";
 
 /** @type {Record<string, string>} */
 const routes = {
@@ -45,6 +45,11 @@ export function ref(attempt) {
 	return `${attempt.provider}/${attempt.model}`;
 }
 
+/** Says how an attempt that gave no answer ended. @param {Attempt} attempt */
+export function ending({ result, reason }) {
+	return reason === "refused" ? "refused the request" : `${result}: ${words(reason)}`;
+}
+
 /** Draws a turn's attempts on one time axis. @param {Attempt[]} attempts */
 export function timeline(attempts) {
 	const total = Math.max(1, ...attempts.map((attempt) => attempt.startMs + attempt.durationMs));
@@ -53,13 +58,14 @@ export function timeline(attempts) {
 		const bar = h("span");
 		bar.style.left = `min(${(100 * attempt.startMs) / total}%, 100% - 6px)`;
 		bar.style.width = `${(100 * attempt.durationMs) / total}%`;
-		const outcome = attempt.result === "success" ? "answered" : `${attempt.result}: ${words(attempt.reason)}`;
+		const outcome = attempt.result === "success" ? "answered" : ending(attempt);
 		return h("li", { class: tone },
 			h("div", { class: "who" }, h("strong", {}, ref(attempt)), attempt.profile && h("span", { class: "muted" }, attempt.profile), pill(tone, outcome)),
 			h("div", { class: "track", "aria-hidden": "true" }, bar),
 			h("span", { class: "took muted" }, duration(attempt.durationMs)),
 			h("div", { class: "detail muted" },
 				attempt.context && h("p", {}, travel(attempt.context)),
+				attempt.wrote ? h("p", {}, `Wrote ${count(attempt.wrote, "character")} of the answer`) : undefined,
 				attempt.error && h("p", {}, ...sentence(attempt.error)),
 				attempt.result === "failed" && fix(attempt.hint)));
 	}));

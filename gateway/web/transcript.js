@@ -1,4 +1,4 @@
-/** @import {Image, Part, Transcript, TurnRecord} from "./types.js" */
+/** @import {Image, Part, StoredMessage, Transcript, TurnRecord} from "./types.js" */
 import { h, pill } from "./dom.js";
 import { clock, count, duration, tokens } from "./format.js";
 import { ref, timeline } from "./timeline.js";
@@ -48,10 +48,17 @@ export function receipt(turn, open) {
 		timeline(turn.attempts));
 }
 
+/** Names the authors of an answer that one model began and another finished. @param {StoredMessage} entry */
+function stored({ role, parts, model, begunBy }) {
+	const node = message(role, parts);
+	if (begunBy?.length) node.append(h("p", { class: "authors muted small" }, `Begun by ${begunBy.join(" and ")}, finished by ${model}`));
+	return node;
+}
+
 /** Draws the messages, with each turn's receipt after its last. @param {Transcript} transcript @param {boolean} open */
 export function conversation({ entries, turns }, open) {
 	return [
-		...entries.map((entry) => ({ seq: entry.seq, node: message(entry.role, entry.parts) })),
+		...entries.map((entry) => ({ seq: entry.seq, node: stored(entry) })),
 		...turns.toSorted((a, b) => Date.parse(a.at) - Date.parse(b.at)).map((turn) => ({ seq: turn.seq, node: receipt(turn, open) })),
 	].toSorted((a, b) => a.seq - b.seq).map(({ node }) => node);
 }

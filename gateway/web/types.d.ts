@@ -4,7 +4,7 @@ export interface Usage { input: number; output: number; cacheRead: number; cache
 export interface Context { how?: string; reason?: string; summary?: boolean; truncated?: boolean; withheld?: boolean }
 export interface Attempt {
 	provider: string; model: string; result: "success" | "failed" | "skipped"; startMs: number; durationMs: number;
-	profile?: string; reason?: string; error?: string; hint?: string; context?: Context;
+	profile?: string; reason?: string; error?: string; hint?: string; context?: Context; wrote?: number;
 }
 export interface ModelInfo {
 	ref: string; kind: "cli" | "api"; alias?: string; role?: string; profile?: string; contextTokens?: number;
@@ -25,7 +25,7 @@ export interface Part {
 	text?: string; image?: Image; thinking?: { text?: string };
 	call?: { name: string; args?: unknown }; result?: { parts?: Part[]; isError?: boolean };
 }
-export interface StoredMessage { seq: number; role: "user" | "assistant"; parts: Part[] }
+export interface StoredMessage { seq: number; role: "user" | "assistant"; parts: Part[]; model?: string; begunBy?: string[] }
 export interface TurnRecord { at: string; seq: number; model: string; answered: boolean; durationMs: number; usage: Usage; attempts: Attempt[] }
 export interface Transcript extends SessionInfo { summary?: string; entries: StoredMessage[]; turns: TurnRecord[] }
 export interface UsageTotal { day: string; model: string; turns: number; failed: number; failovers: number; usage: Usage; meanMs: number }
