@@ -31,12 +31,15 @@ type block = [blockBytes]byte
 
 // bodies reads the bodies of turns within a budget, into blocks that it reuses.
 type bodies struct {
-	budget *bodyBudget
-	blocks sync.Pool
+	budget, firstBlocks *bodyBudget
+	blocks              sync.Pool
 }
 
 func newBodies() *bodies {
-	return &bodies{budget: newBodyBudget(), blocks: sync.Pool{New: func() any { return new(block) }}}
+	return &bodies{
+		budget: newBodyBudget(budgetBytes), firstBlocks: newBodyBudget(maxBodyBytes),
+		blocks: sync.Pool{New: func() any { return new(block) }},
+	}
 }
 
 // serve lends a request's body to decode, and then calls answer, unless it has
@@ -73,62 +76,88 @@ func (b *bodies) serve(w http.ResponseWriter, r *http.Request, decode func([]byt
 	}
 }
 
-func (b *bodies) lend(r *http.Request, body io.Reader, room *claim, use func([]byte) error) error {
-	if r.ContentLength > maxBodyBytes {
+func (b *bodies) lend(r *http.Request, body io.Reader, room *claim, use func([]byte) error) (err error) {
+	size := r.ContentLength
+	if size > maxBodyBytes {
 		return &http.MaxBytesError{Limit: maxBodyBytes}
 	}
-	var filled [][]byte
-	giveBack := func() {
-		for _, data := range filled {
-			b.blocks.Put((*block)(data[:blockBytes]))
-		}
-		filled = nil
-	}
-	defer giveBack()
-	var total int64
-	for ended := false; !ended; {
-		size := expectedSize(r.ContentLength, total)
-		if err := room.grow(r.Context(), min(blockBytes, size-total), size); err != nil {
+	in := &incoming{body: body, pool: &b.blocks}
+	defer in.giveBack()
+	if size < 0 {
+		if size, err = b.sizeUp(r.Context(), in, room); err != nil {
 			return err
 		}
-		data, err := fill(b.blocks.Get().(*block), body)
-		filled, total = append(filled, data), total+int64(len(data))
-		if ended = errors.Is(err, io.EOF); err != nil && !ended {
-			return fmt.Errorf("cannot read the body: %w", err)
+	}
+	for !in.ended {
+		// A handler in front of ours may have replaced the body and kept its length.
+		if in.total > size {
+			size = maxBodyBytes
+		}
+		if err := room.grow(r.Context(), min(blockBytes, size-in.total), size); err != nil {
+			return err
+		}
+		if err := in.readBlock(); err != nil {
+			return err
 		}
 	}
-	room.shrink(total)
-	if len(filled) == 1 {
-		return use(filled[0])
+	room.shrink(in.total)
+	if len(in.blocks) == 1 {
+		return use(in.blocks[0])
 	}
-	whole := bytes.Join(filled, nil)
-	giveBack()
+	whole := bytes.Join(in.blocks, nil)
+	in.giveBack()
 	return use(whole)
 }
 
-// expectedSize takes a body of no stated length to be one block, and once it has
-// outgrown that, to be of the largest size.
-func expectedSize(stated, read int64) int64 {
-	switch {
-	case stated >= read:
-		return stated
-	case read == 0:
-		return blockBytes
-	default:
-		return maxBodyBytes
+// sizeUp reads the first block of a body with no stated length, and takes one that
+// goes on to be of the largest size. Until the body is let in, that block has a
+// budget of its own, or it would keep those that are half read from ending.
+func (b *bodies) sizeUp(ctx context.Context, in *incoming, room *claim) (size int64, err error) {
+	first := &claim{budget: b.firstBlocks}
+	defer first.release()
+	if err := first.grow(ctx, blockBytes, blockBytes); err != nil {
+		return 0, err
 	}
+	if err := in.readBlock(); err != nil {
+		return 0, err
+	}
+	if size = maxBodyBytes; in.ended {
+		size = in.total
+	}
+	room.waited = first.waited
+	return size, room.grow(ctx, in.total, size)
 }
 
-// fill reads until the block is full. Unlike [io.ReadFull], it tells a body's end
-// from a connection's.
-func fill(into *block, body io.Reader) (data []byte, err error) {
-	var size int
+// An incoming body is as much of one as has been read.
+type incoming struct {
+	body io.Reader
+	pool *sync.Pool
+
+	blocks [][]byte
+	total  int64
+	ended  bool
+}
+
+// readBlock does not use [io.ReadFull], which reports a body's end as it does a connection's.
+func (in *incoming) readBlock() (err error) {
+	into, size := in.pool.Get().(*block), 0
 	for size < len(into) && err == nil {
 		var n int
-		n, err = body.Read(into[size:])
+		n, err = in.body.Read(into[size:])
 		size += n
 	}
-	return into[:size], err
+	in.blocks, in.total = append(in.blocks, into[:size]), in.total+int64(size)
+	if in.ended = errors.Is(err, io.EOF); err != nil && !in.ended {
+		return fmt.Errorf("cannot read the body: %w", err)
+	}
+	return nil
+}
+
+func (in *incoming) giveBack() {
+	for _, data := range in.blocks {
+		in.pool.Put((*block)(data[:blockBytes]))
+	}
+	in.blocks = nil
 }
 
 func refuseEncoded(w http.ResponseWriter, r *http.Request) (refused bool) {

@@ -32,7 +32,7 @@ type bodyBudget struct {
 	freed chan struct{}
 }
 
-func newBodyBudget() *bodyBudget { return &bodyBudget{limit: budgetBytes, patience: queueTime} }
+func newBodyBudget(limit int64) *bodyBudget { return &bodyBudget{limit: limit, patience: queueTime} }
 
 // A claim is one request's share of a budget.
 type claim struct {

@@ -91,6 +91,28 @@ func TestSlowSendersHoldOnlyWhatTheyHaveSent(t *testing.T) {
 	})
 }
 
+func TestWaitingChunkedBodiesDoNotBlockThoseHalfRead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, large := newBodies(), strings.Repeat("x", maxBodyBytes-1)
+		end, sender := io.Pipe()
+		halfRead := startUpload(b, io.MultiReader(strings.NewReader(large[:maxBodyBytes/2]), end), -1)
+		running := startUpload(b, strings.NewReader(large), -1)
+		for range 80 {
+			startUpload(b, strings.NewReader(large), -1)
+		}
+		go func() {
+			_, _ = io.WriteString(sender, large[maxBodyBytes/2:])
+			sender.Close()
+		}()
+		if !running.isAnswering() || !halfRead.isAnswering() {
+			t.Error("a body that had been let in is held up")
+		}
+		time.Sleep(2 * queueTime)
+		close(running.end)
+		close(halfRead.end)
+	})
+}
+
 func TestEveryTurnIsWithinTheBudgetAndNoApproval(t *testing.T) {
 	r := newServerRig(t, `gateway: {auth: {mode: "none"}}`).mount()
 	r.bodies.budget.limit, r.bodies.budget.patience = 0, 0
