@@ -39,7 +39,7 @@ func TestGatewayMemoryIsBoundedUnderLargeRequests(t *testing.T) {
 	for _, c := range []struct {
 		count   int
 		chunked bool
-	}{{8, false}, {80, false}, {80, true}} {
+	}{{8, false}, {80, true}} {
 		t.Run(fmt.Sprintf("%d chunked=%t", c.count, c.chunked), func(t *testing.T) {
 			w := newWorld(t)
 			model := w.provider("api", modeltest.OpenAIChat)

@@ -83,6 +83,11 @@ func refusalOf(err error) refusal {
 // on. A backend's bad login is never a 401: the caller's own token was good.
 func (r *refusal) explain(attempts []pinch.Attempt) {
 	r.Status, r.permanent = http.StatusBadGateway, true
+	// A stream that broke is reported by its own fault, not by why nobody could continue it.
+	broken := slices.IndexFunc(attempts, func(a pinch.Attempt) bool { return a.Wrote > 0 })
+	if broken >= 0 && attempts[len(attempts)-1].Reason != plugin.Refused {
+		attempts = attempts[broken : broken+1]
+	}
 	for _, rule := range []struct {
 		reason    plugin.Reason
 		status    int

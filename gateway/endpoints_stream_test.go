@@ -72,6 +72,53 @@ func TestStreamThatStartedEarlyEndsWithAnErrorEvent(t *testing.T) {
 	})
 }
 
+// lookRequest offers a tool, and asks for reasoning.
+func lookRequest() *plugin.Request {
+	return &plugin.Request{
+		Model: "auto", Thinking: plugin.ThinkHigh, Tools: []plugin.ToolSpec{{Name: "look"}},
+		Messages: []plugin.Message{plugin.TextMessage(plugin.User, "hi")},
+	}
+}
+
+func TestSlowCallStreamsAndCannotFailOver(t *testing.T) {
+	for _, api := range servedAPIs() {
+		t.Run(string(api.protocol), func(t *testing.T) {
+			t.Parallel()
+			r := startAPIs(t, modeltest.Anthropic, modelAPIOptions{})
+			reply := modeltest.CallInPieces("look", `{"at":`, `"far `, `away`).Then(modeltest.Cut())
+			reply.Delay = 1500 * time.Millisecond
+			r.first.Enqueue(reply)
+			var written string
+			_, err := api.client(t.Context(), plugin.Endpoint{BaseURL: r.url}, lookRequest(), func(e plugin.Event) { written += e.Text })
+			if written != `{"at":"far away` || err == nil || !strings.Contains(err.Error(), "broke off") || r.second.Count() > 0 {
+				t.Errorf("got %s, %v", written, err)
+			}
+		})
+	}
+}
+
+// A vendor rejects a block whose text is not what it signed.
+func TestReasoningOfTwoModelsIsKeptApart(t *testing.T) {
+	for _, api := range servedAPIs() {
+		r := startAPIs(t, modeltest.OpenAIChat, modelAPIOptions{})
+		r.first.Always(modeltest.Reply{Thinking: "first thoughts"}.Then(modeltest.Cut()))
+		r.second.Always(modeltest.Reply{Thinking: "second thoughts", Chunks: []string{"Done."}})
+		var text string
+		_, err := api.client(t.Context(), plugin.Endpoint{BaseURL: r.url}, lookRequest(), func(e plugin.Event) {
+			if e.Kind == plugin.TextDelta {
+				text += e.Text
+			}
+			// Chat Completions has no blocks, and gets the signed ones whole at the end.
+			if e.Kind == plugin.ThinkingEnd && api.protocol != modeltest.OpenAIChat && strings.Contains(e.Thinking.Text, "thoughtssecond") {
+				t.Errorf("%s: one block has %q", api.protocol, e.Thinking.Text)
+			}
+		})
+		if err != nil || text != "Done." {
+			t.Errorf("%s: got %q, %v", api.protocol, text, err)
+		}
+	}
+}
+
 // replay answers a request with a stream.
 type replay string
 

@@ -227,7 +227,7 @@ func TestLateFailureIsAnErrorEvent(t *testing.T) {
 		r.first.Enqueue(modeltest.Text("half").Then(modeltest.Cut()))
 		got := r.call(api.path, greeting("auto", true))
 		r.expect(got, http.StatusOK, "half", api.failed)
-		if strings.Contains(got.body, api.end) || r.second.Count() > 0 {
+		if strings.Contains(got.body, api.end) || strings.Contains(got.body, modeltest.DefaultText) {
 			r.Errorf("the stream went on: %s", got.body)
 		}
 	})
