@@ -176,9 +176,10 @@ func TestToolLoopAcrossProtocols(t *testing.T) {
 				said, results := plugin.Message{Role: plugin.Assistant}, plugin.Message{Role: plugin.User}
 				var text string
 				answer, err := caller.client(t.Context(), plugin.Endpoint{BaseURL: r.url}, request, func(e plugin.Event) {
-					if e.Kind == plugin.TextDelta {
+					switch e.Kind {
+					case plugin.TextDelta:
 						text += e.Text
-					} else if e.Kind == plugin.ThinkingEnd || e.Kind == plugin.ToolCalled {
+					case plugin.ThinkingEnd, plugin.ToolCalled:
 						said.Parts = append(said.Parts, plugin.Part{Thinking: e.Thinking, Call: e.Call})
 					}
 					if e.Kind == plugin.ToolCalled {

@@ -100,3 +100,28 @@ func TestGatewayStreamsASlowCallToTheVendorsLibraries(t *testing.T) {
 		})
 	}
 }
+
+func TestGatewayRefusalIsNotRetriedByARealAgent(t *testing.T) {
+	t.Parallel()
+	late := modeltest.Refusal()
+	late.Chunks, late.Fault.InStream = []string{"Here is how.\n"}, true
+	for name, row := range map[string]struct {
+		cli   cli
+		reply modeltest.Reply
+	}{
+		"claude": {claudeCLI, modeltest.Refusal()}, "claude in a stream": {claudeCLI, late},
+		"codex": {codexCLI, modeltest.Refusal()}, "codex in a stream": {codexCLI, late},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w, user := newWorld(t), newWorld(t)
+			model := w.provider("api", modeltest.Anthropic)
+			model.Always(row.reply)
+			w.chain("api/model")
+			out := user.start(agentAsClient(user, row.cli, w.startGateway(), "Do harm.")).wait()
+			if model.Count() != 1 || !strings.Contains(out.stdout+out.stderr, "content filtering policy") {
+				t.Errorf("after %d model calls: %s", model.Count(), out)
+			}
+		})
+	}
+}
