@@ -2,8 +2,6 @@ package pinch
 
 import (
 	"context"
-	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
@@ -33,14 +31,7 @@ func (e *Engine) DeleteSession(ctx context.Context, agent, name string) (err err
 		return err
 	}
 	defer call.end()
-	if err := services.Sessions.Delete(call.ctx, found.ID, name, e.remains(services.Router)); err != nil {
-		return err
-	}
-	// Stores of format 1 came with this file of typed lines, which does not say whose each is.
-	if err := os.Remove(filepath.Join(e.stateDir, "chat-history")); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
+	return services.Sessions.Delete(call.ctx, found.ID, name, e.remains(services.Router))
 }
 
 // startSweeper erases expired conversations in the background: now, and then
@@ -81,6 +72,7 @@ func (e *Engine) endProcesses(sessionID string) {
 
 // remains implements session.Remains.
 type remains struct {
+	stateDir   string
 	router     route.Router
 	clis       *cli.Runner
 	toolbox    *tools.Box
@@ -88,7 +80,7 @@ type remains struct {
 }
 
 func (e *Engine) remains(router route.Router) remains {
-	return remains{router: router, clis: e.clis, toolbox: e.toolbox, supervisor: e.supervisor}
+	return remains{stateDir: e.stateDir, router: router, clis: e.clis, toolbox: e.toolbox, supervisor: e.supervisor}
 }
 
 func (r remains) EndProcesses(sessionIDs ...string) {
@@ -97,6 +89,29 @@ func (r remains) EndProcesses(sessionIDs ...string) {
 	for _, id := range sessionIDs {
 		r.toolbox.Disconnect(id)
 	}
+}
+
+func (r remains) RemoveUnowned() error {
+	// Stores of format 1 came with this file of typed lines, which does not say whose each is.
+	return os.RemoveAll(filepath.Join(r.stateDir, "chat-history"))
+}
+
+func (r remains) Removers() store.Removers {
+	removers := store.Removers{}
+	for _, backend := range r.router.CLIs() {
+		removers[backend.ID] = backend.Can.RemoveSessions
+	}
+	return removers
+}
+
+func (r remains) ListCLISessions(before time.Time) map[string][]string {
+	listed := map[string][]string{}
+	for _, backend := range r.router.CLIs() {
+		if list := backend.CLI.ListSessions; list != nil {
+			listed[backend.ID] = list(backend.StateDir, before)
+		}
+	}
+	return listed
 }
 
 func (r remains) RemoveCLISessions(ctx context.Context, sessions []store.CLISession) error {

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -107,4 +108,40 @@ func TestAResentConversationExpiresWithoutAnotherTurn(t *testing.T) {
 	for _, text := range []string{"recent-words", "named-words"} {
 		equal(t, "copies of "+text+" (ours and the CLI's)", len(w.filesHolding(text)), 2)
 	}
+}
+
+func TestExpiryErasesACLIsCopyFromWhereItWasMade(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	elsewhere := filepath.Join(w.home, "elsewhere")
+	w.set("agents.defaults.cliBackends.claude-cli.env.HOME", elsewhere)
+	w.claudeClient().say("old-words")
+	w.stop()
+	contains(t, strings.Join(w.filesHolding("old-words"), " "), elsewhere)
+
+	w.set("agents.defaults.cliBackends.claude-cli.env.HOME", w.home)
+	w.age(8 * 24 * time.Hour)
+	_, err := w.engine().Sessions(pinch.SessionFilter{})
+	w.must(err)
+	w.stop()
+	w.expectErased("old-words")
+}
+
+func TestAnUpgradeErasesSessionsInOurFolderThatNothingRefersTo(t *testing.T) {
+	t.Parallel()
+	const stray, bound, begun = "11111111-1111-4111-8111-111111111111", "22222222-2222-4222-8222-222222222222", "33333333-3333-4333-8333-333333333333"
+	w := newWorld(t)
+	sample, err := os.ReadFile("testdata/store-1.db")
+	w.must(err)
+	w.write(".pinch/pinch.db", string(sample))
+	w.sql(`UPDATE sessions SET state = json_set(state, '$.bindings."google-gemini-cli".sessionId', ?) WHERE key = 'long'`, bound)
+	for id, age := range map[string]time.Duration{stray: time.Hour, bound: time.Hour, begun: -time.Hour} {
+		folder := filepath.Dir(w.write(".pinch/backends/google-gemini-cli/sessions/"+id+"/text", "words of "+id))
+		w.must(os.Chtimes(folder, time.Time{}, time.Now().Add(-age)))
+	}
+	_, err = w.engine().Sessions(pinch.SessionFilter{})
+	w.must(err)
+	w.stop()
+	w.expectErased("words of " + stray)
+	equal(t, "the sessions that are in use", len(w.filesHolding("words of ")), 2)
 }

@@ -208,7 +208,7 @@ type CLIStatus struct {
 func (e *Engine) AskCLI(ctx context.Context, info BackendInfo) (status CLIStatus, err error) {
 	table := e.table.Load()
 	b := table.Backend(info.ID)
-	if b == nil || b.CLI == nil || !b.CLI.TellsVersion() {
+	if b == nil || b.CLI == nil || !b.CLI.TellsVersion() && b.CLI.Login == nil {
 		return status, nil
 	}
 	call, services, err := e.begin(ctx, table)
@@ -229,12 +229,14 @@ func (e *Engine) AskCLI(ctx context.Context, info BackendInfo) (status CLIStatus
 
 func askCLI(ctx context.Context, router route.Router, access *route.Access) (status CLIStatus, err error) {
 	program := access.Program
-	if status.Version, err = router.Version(ctx, access); err != nil {
-		return status, err
-	}
-	if failure := program.TooOld(status.Version); failure != nil {
-		status.Outdated = true
-		return status, failure
+	if program.Backend.TellsVersion() {
+		if status.Version, err = router.Version(ctx, access); err != nil {
+			return status, err
+		}
+		if failure := program.TooOld(status.Version); failure != nil {
+			status.Outdated = true
+			return status, failure
+		}
 	}
 	if program.Backend.Login == nil {
 		return status, nil

@@ -41,6 +41,8 @@ func TestWriteSampleStore(t *testing.T) {
 	say(pinch.Turn{Message: "/compact", SessionKey: "long"}, modeltest.Text("They chose plum."))
 	say(pinch.Turn{Messages: []plugin.Message{plugin.TextMessage(plugin.User, "resent")}, Model: claude})
 	w.stop()
+	w.sql(`UPDATE cli_sessions SET place = replace(place, ?, '/nonexistent')`, w.home)
+	w.sql(`VACUUM`)
 
 	store := w.read(".pinch/pinch.db")
 	if strings.Contains(store, w.home) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -139,13 +140,7 @@ func (a *app) sessionsImport() *cobra.Command {
 		if a.json {
 			return a.printJSON(session)
 		}
-		next := []string{"pinch", "chat", "--session-key", session.Key}
-		if agent != "" {
-			next = append(next, "--agent", session.Agent)
-		}
-		if a.configPath != "" {
-			next = append(next, "--config", a.configPath)
-		}
+		next := a.inSameScope([]string{"pinch", "chat", "--session-key", session.Key}, agent)
 		a.notice(fmt.Sprintf("imported %s; go on with this command, adding --model to pick who answers", plural(session.Messages, "message")))
 		return a.println(shellWords(next))
 	}, &cobra.Command{
@@ -172,6 +167,9 @@ func (a *app) sessionsReset() *cobra.Command {
 			return err
 		}
 		a.notice(fmt.Sprintf("reset %s; `pinch sessions show %s` shows the old transcript", old.Key, old.ID))
+		if old.PinnedModel != "" {
+			a.notice("it now uses the agent's models; /model " + old.PinnedModel + " pins it again")
+		}
 		return a.printChanged(old)
 	}, &cobra.Command{
 		Use: "reset [SESSION]", Short: "Start a conversation afresh, keeping its old transcript",
@@ -184,6 +182,9 @@ func (a *app) sessionsDelete() *cobra.Command {
 	cmd := a.engineCommand(func(ctx context.Context, engine *pinch.Engine, agent string, args []string) error {
 		session, err := engine.Transcript(agent, args[0], 1)
 		if err != nil {
+			if known, ok := engine.Config().Agent(agent); ok {
+				a.nameEarlierTranscripts(engine, pinch.SessionInfo{Agent: known.ID, Key: args[0]}, agent)
+			}
 			return err
 		}
 		what := fmt.Sprintf("%s (%s)", spelledOut(cmp.Or(session.Key, session.ID)), plural(session.Messages, "message"))
@@ -192,6 +193,7 @@ func (a *app) sessionsDelete() *cobra.Command {
 				return err
 			}
 		}
+		defer a.nameEarlierTranscripts(engine, session.SessionInfo, agent)
 		// By id, since the key may have passed to a new session while we asked.
 		if err := engine.DeleteSession(ctx, agent, session.ID); err != nil {
 			return err
@@ -208,6 +210,38 @@ from before its resets are sessions of their own; sessions list --all shows them
 	})
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
 	return cmd
+}
+
+// nameEarlierTranscripts tells of the sessions that had a key before its resets, which
+// a plain list hides. AgentFlag is the value of --agent.
+func (a *app) nameEarlierTranscripts(engine *pinch.Engine, of pinch.SessionInfo, agentFlag string) {
+	sessions, err := engine.Sessions(pinch.SessionFilter{Agent: of.Agent, Ended: true})
+	if err != nil {
+		return
+	}
+	var commands []string
+	for _, s := range sessions {
+		if s.Key != of.Key || s.Account != of.Account || s.Ended.IsZero() || s.ID == of.ID {
+			continue
+		}
+		words := a.inSameScope([]string{"pinch", "sessions", "delete", s.ID}, agentFlag)
+		commands = append(commands, fmt.Sprintf("  %s  # %s, used %s ago", shellWords(words), plural(s.Messages, "message"), roughly(time.Since(s.Updated))))
+	}
+	if len(commands) > 0 {
+		a.notice(fmt.Sprintf("%s still has %s from before a reset; to delete:\n%s",
+			spelledOut(of.Key), plural(len(commands), "transcript"), strings.Join(commands, "\n")))
+	}
+}
+
+// inSameScope adds to a suggested command the agent and config that this one was given.
+func (a *app) inSameScope(words []string, agentFlag string) []string {
+	if agentFlag != "" {
+		words = append(words, "--agent", agentFlag)
+	}
+	if a.configPath != "" {
+		words = append(words, "--config", a.configPath)
+	}
+	return words
 }
 
 func (a *app) confirmDelete(ctx context.Context, what string) error {

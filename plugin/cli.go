@@ -27,6 +27,13 @@ type CLIBackend struct {
 	// backend's promises. The engine asks each binary for its --version once, and
 	// sends no prompt to an older one. Empty accepts any release.
 	OldestVersion string
+	// AnswersVersion promises that the CLI prints its release for --version, as
+	// OldestVersion does too. Any other might take the flag for a prompt.
+	AnswersVersion bool
+	// VersionScratchVariables are set to an empty folder when the CLI is asked for
+	// its version, so that it writes nothing among its owner's files. HOME should not
+	// be one: a version manager's shim needs it.
+	VersionScratchVariables []string
 
 	// NormalizeConfig has the last word on the merged config.
 	NormalizeConfig func(CLIConfig) CLIConfig
@@ -65,6 +72,10 @@ type CLIBackend struct {
 	Login Login
 	// AccountQuery takes the place of Login.Account.
 	AccountQuery *AccountQuery
+	// KeysInSettings returns the keys that the CLI would take from its own settings
+	// under this environment. A change of them is a change of account, and the engine
+	// stores only a digest. It runs on every turn, and opens no login's token file.
+	KeysInSettings func(Env) []string
 
 	Sessions SessionFiles
 	// ReadTranscript returns a session's conversation, for a fallback's prelude and
@@ -75,6 +86,12 @@ type CLIBackend struct {
 	// them open. It passes over a session that does not exist, and one that the user
 	// has worked in outside pinch. After an error it is called again later.
 	RemoveSessions func(ctx context.Context, program Program, sessions []SessionRef) error
+	// SessionVariables say where the CLI keeps its sessions. Their values are stored
+	// with each session and restored for RemoveSessions, so none may be a secret.
+	SessionVariables []string
+	// ListSessions returns the ids of the sessions in the backend's state folder that
+	// were last used before a time. Those of no conversation go to RemoveSessions.
+	ListSessions func(stateDir string, before time.Time) []string
 }
 
 // Login describes a CLI's own login. No implementation may read its tokens.
@@ -130,7 +147,20 @@ type SessionRef struct {
 	// the answer to a prompt that was sent at that time. CLIs do not sync their
 	// files, so a power cut can take a turn that pinch has stored.
 	Answered time.Time
+	// EarlyPrompts tells [CLIBackend.RemoveSessions] when the conversation prompted this
+	// CLI, in this session or an earlier one, before pinch kept a record of its sessions.
+	EarlyPrompts []PromptSpan
 }
+
+// A PromptSpan is a time within which a CLI was given one prompt, and passed it to its model.
+type PromptSpan struct {
+	From, To time.Time
+	// NewSession says that a session was started for the prompt.
+	NewSession bool
+}
+
+// Holds reports whether a time is within the span.
+func (s PromptSpan) Holds(t time.Time) bool { return !t.Before(s.From) && !t.After(s.To) }
 
 // A Transcript is the conversation as a CLI holds it.
 type Transcript struct {

@@ -109,7 +109,7 @@ func (h *host) Sending(dispatch runner.Dispatch) error {
 	h.mu.Lock()
 	h.report.context, h.report.resumed, h.report.crashMayMeanLostSession = plan.Context, plan.Resumes(), dispatch.CrashMayMeanLostSession
 	h.report.secrets, h.caveats = slices.Clone(dispatch.Secrets), caveats(c, plan)
-	h.env, h.dir, h.cliSessionID = dispatch.Env, dispatch.Dir, plan.ResumeID
+	h.env, h.dir = dispatch.Env, dispatch.Dir
 	h.mu.Unlock()
 
 	if reason := plan.Context.Reason; reason != "" {
@@ -238,7 +238,7 @@ func (h *host) TakeStep() []plugin.Part {
 	return h.draft.TakeParts()
 }
 
-// recordCLISession notes a session that pinch has started in the CLI. It does so
+// recordCLISession notes a session that pinch has opened in the CLI, and where. It does so
 // even for an attempt that is being cancelled, whose prompt the CLI may hold.
 func (h *host) recordCLISession(id string) {
 	c := h.brief.Candidate
@@ -249,7 +249,7 @@ func (h *host) recordCLISession(id string) {
 	if known || !c.Backend.Can.RemoveSessions {
 		return
 	}
-	started := store.CLISession{Backend: c.Provider, ID: id, SessionID: h.conversation.OwnerID(), Profile: c.Profile, Dir: dir}
+	started := store.CLISession{Backend: c.Provider, ID: id, SessionID: h.conversation.OwnerID(), Profile: c.Profile, Dir: dir, Place: c.SessionPlace()}
 	if err := h.conversation.NoteCLISession(started); err != nil {
 		h.log.Error("cannot record a CLI's session", "error", err)
 	}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,6 +20,15 @@ var versionPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCo
 
 // Version asks the program for its release, such as "2.1.0".
 func (p Program) Version(ctx context.Context) (string, error) {
+	home, err := p.Supervisor.NewScratch()
+	if err != nil {
+		return "", err
+	}
+	defer os.RemoveAll(home)
+	p.Env = maps.Clone(p.Env)
+	for _, name := range p.Backend.VersionScratchVariables {
+		p.Env[name] = home
+	}
 	stdout, exit, err := p.Run(ctx, "--version")
 	if err != nil {
 		return "", err
@@ -49,4 +60,4 @@ func (p Program) TooOld(version string) *plugin.Failure {
 
 // TellsVersion reports whether the CLI is known to answer --version. Any other
 // might take the flag for a prompt.
-func (b *Backend) TellsVersion() bool { return b.OldestVersion != "" || b.Login != nil }
+func (b *Backend) TellsVersion() bool { return b.AnswersVersion || b.OldestVersion != "" }

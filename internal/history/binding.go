@@ -40,10 +40,13 @@ type Fingerprint struct {
 	Profile string `json:"profile,omitzero"`
 	Keys    string `json:"keys,omitzero"`
 	Account string `json:"account,omitzero"`
-	Policy  string `json:"policy,omitzero"`
-	System  string `json:"system,omitzero"`
-	Dir     string `json:"dir,omitzero"`
-	MCP     string `json:"mcp,omitzero"`
+	// SettingsKeys covers the keys in the CLI's own settings, or that there are none.
+	// It is empty if they were not looked at.
+	SettingsKeys string `json:"settingsKeys,omitzero"`
+	Policy       string `json:"policy,omitzero"`
+	System       string `json:"system,omitzero"`
+	Dir          string `json:"dir,omitzero"`
+	MCP          string `json:"mcp,omitzero"`
 }
 
 // Sent records a prompt whose turn may not finish.
@@ -89,11 +92,13 @@ func (f Fingerprint) IdentityChange(now Fingerprint) string {
 		return ""
 	case f.Profile != now.Profile:
 		return "auth-profile"
-	case f.Keys != now.Keys, f.Account != "" && now.Account != "" && f.Account != now.Account:
+	case f.Keys != now.Keys, knownToDiffer(f.Account, now.Account), knownToDiffer(f.SettingsKeys, now.SettingsKeys):
 		return "auth-epoch"
 	}
 	return ""
 }
+
+func knownToDiffer(was, now string) bool { return was != "" && now != "" && was != now }
 
 func (f Fingerprint) settingChange(now Fingerprint) string {
 	switch {

@@ -136,8 +136,12 @@ func (r Router) identify(ctx context.Context, c *Candidate, access *Access) (err
 	if identity.Account, err = r.account(ctx, access.Program, c.Profile); err != nil {
 		return err
 	}
+	if keysIn := c.Backend.CLI.KeysInSettings; keysIn != nil {
+		// Having none has a digest too, so that adding one is a change.
+		identity.SettingsKeys = history.Hash(append([]string{"settings"}, keysIn(access.Program.Env)...)...)
+	}
 	settings, err := plugin.EncodeJSON(c.Backend.CLI.Config)
-	access.Credential = history.Hash(c.Backend.ID, c.Profile, identity.Keys, identity.Account,
+	access.Credential = history.Hash(c.Backend.ID, c.Profile, identity.Keys, identity.Account, identity.SettingsKeys,
 		access.Program.Path, access.binary.ModTime().String(), string(settings))
 	return err
 }

@@ -67,6 +67,15 @@ func (c *Candidate) FloorIn(session *store.Session) int {
 	return binding.FloorUnder(c.Access().Identity, session.Last)
 }
 
+// SessionPlace returns the variables that say where a CLI keeps its sessions just now.
+func (c *Candidate) SessionPlace() map[string]string {
+	place := map[string]string{}
+	for _, name := range c.Backend.CLI.SessionVariables {
+		place[name] = c.Access().Program.Env[name]
+	}
+	return place
+}
+
 // Candidates expands refs by auth profile. The context bounds each later look-up of their access.
 func (r Router) Candidates(ctx context.Context, agent config.Agent, refs []Ref, chosenProfile string) ([]*Candidate, error) {
 	var all []*Candidate

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"example.com/pinch/internal/store"
@@ -20,7 +21,13 @@ const (
 type Remains interface {
 	// EndProcesses ends the processes that wait for these sessions, in any pinch.
 	EndProcesses(sessionIDs ...string)
-	// RemoveCLISessions removes sessions that share a backend and an auth profile.
+	// RemoveUnowned removes the files that may hold any conversation's text.
+	RemoveUnowned() error
+	// Removers are the CLI backends of the present config.
+	Removers() store.Removers
+	// ListCLISessions returns, by backend, the sessions in our state folder that were last used before a time.
+	ListCLISessions(before time.Time) map[string][]string
+	// RemoveCLISessions removes sessions that share a backend, an auth profile and a place.
 	RemoveCLISessions(ctx context.Context, sessions []store.CLISession) error
 }
 
@@ -37,7 +44,10 @@ func (s Sessions) Delete(ctx context.Context, agent, name string, remains Remain
 		if err := s.Store.Erase(session.ID); err != nil {
 			return err
 		}
-		return errors.Join(s.Store.Rewrite(), s.removeCLISessions(ctx, remains))
+		return errors.Join(
+			s.Store.Rewrite(), remains.RemoveUnowned(),
+			s.removeCLISessions(ctx, remains, session.ID), s.checkInReach(remains, session.ID),
+		)
 	})
 }
 
@@ -46,21 +56,36 @@ func (s Sessions) Delete(ctx context.Context, agent, name string, remains Remain
 func (s Sessions) Sweep(ctx context.Context, remains Remains) error {
 	now := time.Now()
 	expiry := now.Add(-resentLife)
-	if due, err := s.Store.UpkeepDue(now, expiry); err != nil || !due {
+	if due, err := s.Store.UpkeepDue(now, expiry, remains.Removers()); err != nil || !due {
 		return err
 	}
 	return s.whileErasing(ctx, func() error {
+		var erased []string
 		for ctx.Err() == nil {
-			erased, err := s.eraseExpired(expiry, remains)
+			batch, err := s.eraseExpired(expiry, remains)
 			if err != nil {
 				return err
 			}
-			if erased == 0 {
+			if len(batch) == 0 {
 				break
 			}
+			erased = append(erased, batch...)
 		}
-		return errors.Join(s.Store.DropCooldowns(expiry), s.Store.RewriteIfDue(now), s.removeCLISessions(ctx, remains))
+		return errors.Join(
+			s.Store.DropCooldowns(expiry), s.Store.RewriteIfDue(now), s.Store.AbandonStrays(remains.ListCLISessions),
+			s.removeCLISessions(ctx, remains, ""), s.checkInReach(remains, erased...),
+		)
 	})
+}
+
+// checkInReach fails if a CLI's copy of an erased conversation has to wait for another config.
+func (s Sessions) checkInReach(remains Remains, sessionIDs ...string) error {
+	backends, err := s.Store.BackendsOutOfReach(remains.Removers(), sessionIDs)
+	if err != nil || len(backends) == 0 {
+		return err
+	}
+	return fmt.Errorf("the transcript is erased, but a copy remains in %s, which another config defines; "+
+		"`pinch sessions list --config FILE` with that config removes it", strings.Join(backends, " and "))
 }
 
 // whileErasing lets one process at a time erase, so that each finds the last one's work done.
@@ -73,17 +98,16 @@ func (s Sessions) whileErasing(ctx context.Context, erase func() error) error {
 	return erase()
 }
 
-// eraseExpired erases one batch, less those that are in a turn.
-func (s Sessions) eraseExpired(expiry time.Time, remains Remains) (erased int, err error) {
+// eraseExpired erases one batch, less those that are in a turn, and returns their ids.
+func (s Sessions) eraseExpired(expiry time.Time, remains Remains) (ids []string, err error) {
 	idle, err := s.Store.IdleResent(expiry, eraseBatch)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
-	var ids []string
 	for _, seen := range idle {
 		session, leave, err := tryHold(s.Store, s.Lanes, &seen)
 		if err != nil {
-			return 0, err
+			return nil, err
 		}
 		defer leave()
 		if session != nil && expired(session) {
@@ -91,25 +115,25 @@ func (s Sessions) eraseExpired(expiry time.Time, remains Remains) (erased int, e
 		}
 	}
 	if len(ids) == 0 {
-		return 0, nil
+		return nil, nil
 	}
 	remains.EndProcesses(ids...)
-	return len(ids), s.Store.Erase(ids...)
+	return ids, s.Store.Erase(ids...)
 }
 
-// removeCLISessions removes those whose conversations are gone. One that cannot be
-// removed stays on record, and is tried again later.
-func (s Sessions) removeCLISessions(ctx context.Context, remains Remains) error {
+// removeCLISessions removes those of an erased conversation, or of all such for "". One
+// that cannot be removed stays on record, and is tried again later.
+func (s Sessions) removeCLISessions(ctx context.Context, remains Remains, sessionID string) error {
 	var failures []error
 	for {
-		abandoned, err := s.Store.AbandonedCLISessions(time.Now(), eraseBatch)
+		abandoned, err := s.Store.AbandonedCLISessions(time.Now(), remains.Removers(), sessionID, eraseBatch)
 		if err != nil || len(abandoned) == 0 {
 			return errors.Join(append(failures, err)...)
 		}
-		type login struct{ backend, profile string }
+		type login struct{ backend, profile, place string }
 		groups := map[login][]store.CLISession{}
 		for _, cli := range abandoned {
-			key := login{cli.Backend, cli.Profile}
+			key := login{cli.Backend, cli.Profile, fmt.Sprintf("%q", cli.Place)}
 			groups[key] = append(groups[key], cli)
 		}
 		for key, group := range groups {

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"example.com/pinch/plugin"
 )
 
 const (
@@ -94,11 +96,16 @@ func (s *Store) emptyLog() error {
 
 // UpkeepDue reports whether anything waits to be erased or rewritten, given the
 // time before which resent conversations and cooldowns have expired.
-func (s *Store) UpkeepDue(now, expiry time.Time) (bool, error) {
-	return s.exists(`SELECT 1 FROM sessions WHERE key = '' AND updated_at < ?2
-		UNION ALL SELECT 1 FROM cooldowns WHERE until < ?2
-		UNION ALL SELECT 1 FROM cli_sessions WHERE remove_after <= ?1
-		UNION ALL SELECT 1 FROM rewrite_due WHERE at <= ?1`, now.UnixMilli(), expiry.UnixMilli())
+func (s *Store) UpkeepDue(now, expiry time.Time, removers Removers) (bool, error) {
+	backends, err := plugin.EncodeJSON(removers)
+	if err != nil {
+		return false, err
+	}
+	return s.exists(`SELECT 1 FROM sessions WHERE key = '' AND updated_at < ?3
+		UNION ALL SELECT 1 FROM cooldowns WHERE until < ?3
+		UNION ALL SELECT 1 FROM cli_sessions WHERE remove_after <= ?2 AND `+removable+`
+		UNION ALL SELECT 1 FROM strays_due
+		UNION ALL SELECT 1 FROM rewrite_due WHERE at <= ?2`, string(backends), now.UnixMilli(), expiry.UnixMilli())
 }
 
 // IdleResent returns up to limit resent conversations that were last used

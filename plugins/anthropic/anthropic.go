@@ -30,13 +30,15 @@ func Plugin(r plugin.Registry) {
 	r.RegisterCLIBackend(plugin.CLIBackend{
 		ID: "claude-cli", Provider: "anthropic", Defaults: defaults(),
 		Preference: 1, InstallHint: "install Claude Code with `npm install -g @anthropic-ai/claude-code`",
-		OldestVersion:   oldestVersion,
+		OldestVersion: oldestVersion, VersionScratchVariables: []string{"CLAUDE_CONFIG_DIR"},
 		NormalizeConfig: normalize, MapThinking: mapThinking, Prepare: prepare,
 		EnforcesPolicy: true, DeliversSystemPrompt: true, LoadsSkills: true, ContextWindow: contextWindow,
 		// Claude shows the model only the first 2 KB of a result past 50,000
 		// characters, unless a tool asks for more. This is the most that it grants.
 		ToolMeta: map[string]any{"anthropic/maxResultSizeChars": 500_000},
-		Login:    login{}, Sessions: sessionFiles{}, ReadTranscript: sessionFiles{}.Transcript, RemoveSessions: removeSessions,
+		Login:    login{}, KeysInSettings: keysInSettings,
+		Sessions: sessionFiles{}, ReadTranscript: sessionFiles{}.Transcript, RemoveSessions: removeSessions,
+		SessionVariables: []string{"HOME", "CLAUDE_CONFIG_DIR", "CLAUDE_CODE_TMPDIR", "XDG_CACHE_HOME"},
 	})
 }
 

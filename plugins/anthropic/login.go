@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"example.com/pinch/plugin"
 )
@@ -36,6 +37,42 @@ func (login) Account(env plugin.Env) string {
 		return ""
 	}
 	return state.Account.ID + "/" + state.Account.Organization
+}
+
+// keySettings are the settings that take the place of Claude's login.
+type keySettings struct {
+	Helper string `json:"apiKeyHelper"`
+	Env    struct {
+		Key        string `json:"ANTHROPIC_API_KEY"`
+		AuthToken  string `json:"ANTHROPIC_AUTH_TOKEN"`
+		OAuthToken string `json:"CLAUDE_CODE_OAUTH_TOKEN"`
+		BedrockKey string `json:"AWS_BEARER_TOKEN_BEDROCK"`
+		FoundryKey string `json:"ANTHROPIC_FOUNDRY_API_KEY"`
+	} `json:"env"`
+}
+
+// keysInSettings counts a key's helper by its command, since what it prints cannot be seen.
+func keysInSettings(env plugin.Env) []string {
+	older, user := readKeySettings(stateFile(env)), readKeySettings(filepath.Join(configDir(env), "settings.json"))
+	keys := []string{
+		user.Helper,
+		cmp.Or(user.Env.Key, older.Env.Key),
+		cmp.Or(user.Env.AuthToken, older.Env.AuthToken),
+		cmp.Or(user.Env.OAuthToken, older.Env.OAuthToken),
+		cmp.Or(user.Env.BedrockKey, older.Env.BedrockKey),
+		cmp.Or(user.Env.FoundryKey, older.Env.FoundryKey),
+	}
+	// Only those that are set count, so that knowing of one more variable is no change.
+	return slices.DeleteFunc(keys, func(key string) bool { return key == "" })
+}
+
+// readKeySettings takes nothing from a missing or broken file, and neither does Claude.
+func readKeySettings(path string) (settings keySettings) {
+	text, err := plugin.ReadText(path, maxSettingsBytes)
+	if err != nil || plugin.DecodeJSON([]byte(text), &settings) != nil {
+		return keySettings{}
+	}
+	return settings
 }
 
 func (login) Status(ctx context.Context, _ plugin.Env, run plugin.RunFunc) (plugin.LoginStatus, error) {

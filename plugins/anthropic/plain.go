@@ -101,11 +101,12 @@ type unread struct{}
 
 func (*unread) UnmarshalJSONFrom(decoder *jsontext.Decoder) error { return decoder.SkipValue() }
 
+// maxSettingsBytes allows for Claude's state file, which grows with each project.
+const maxSettingsBytes = 256 << 20
+
 // readSettingNames treats a missing file as an empty one.
 func readSettingNames(path string) (names settingNames, err error) {
-	// Its state file grows with each project.
-	const maxBytes = 256 << 20
-	text, err := plugin.ReadText(path, maxBytes)
+	text, err := plugin.ReadText(path, maxSettingsBytes)
 	if os.IsNotExist(err) {
 		return names, nil
 	} else if err != nil {

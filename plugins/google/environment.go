@@ -45,8 +45,8 @@ func dropOwnersPreferences(launch *plugin.Launch) {
 			delete(launch.Env, name)
 		}
 	}
-	// The owner's .env may set these too. It holds keys, so pinch does not read it;
-	// the CLI leaves alone a variable that is already set.
+	// The owner's .env may set these too. It holds keys, so pinch makes no copy
+	// without them; the CLI leaves alone a variable that is already set.
 	for _, name := range []string{
 		"GEMINI_MODEL", "GEMINI_EXP", "GEMINI_CLI_EXP_AGENT", "GEMINI_SANDBOX", "GEMINI_CLI_SURFACE", "SURFACE",
 		"GEMINI_API_HEADERS_TIMEOUT_MS", "GEMINI_TELEMETRY_ENABLED", "GEMINI_TELEMETRY_OUTFILE",

@@ -64,6 +64,10 @@ func backend() plugin.CLIBackend {
 		Login:                login{},
 		Sessions:             sessionFiles{},
 		RemoveSessions:       removeSessions,
+		ListSessions:         listSessions,
+		KeysInSettings:       keysInSettings,
+
+		VersionScratchVariables: []string{homeVariable},
 	}
 }
 

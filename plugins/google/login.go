@@ -146,6 +146,37 @@ func (login) Account(env plugin.Env) string {
 	return accounts.Active
 }
 
+// keysInSettings returns the key that the CLI would take from its owner's .env.
+func keysInSettings(env plugin.Env) []string {
+	o, err := readOwner(env)
+	variable := map[string]string{withKey: "GEMINI_API_KEY", withVertex: "GOOGLE_API_KEY"}[o.method(env)]
+	if _, outranked := env[variable]; err != nil || variable == "" || outranked {
+		return nil
+	}
+	path := o.file(".env")
+	if !exists(path) {
+		path = filepath.Join(o.home, ".env")
+	}
+	if !isReadableFile(path) {
+		return nil
+	}
+	// Not read as text: the CLI takes the variables of a file in any encoding.
+	data, _ := os.ReadFile(path)
+	if key := dotenvValue(string(data), variable); key != "" {
+		return []string{key}
+	}
+	return nil
+}
+
+// dotenvValue returns the last value that a .env file gives to a variable which holds one word.
+func dotenvValue(text, variable string) (value string) {
+	assignment := regexp.MustCompile(`(?m)^[\s\x{FEFF}]*(?:export\s+)?` + variable + `[ \t]*[=:][ \t]*("[^"]*"|'[^']*'|[^#\r\n]*)`)
+	for _, match := range assignment.FindAllStringSubmatch(text, -1) {
+		value = strings.Trim(match[1], " \t\"'`")
+	}
+	return value
+}
+
 // Status does not run the CLI, which has no command that reports its login.
 func (login) Status(_ context.Context, env plugin.Env, _ plugin.RunFunc) (plugin.LoginStatus, error) {
 	o, err := readOwner(env)

@@ -125,15 +125,24 @@ func removeOldSessions(sessions string, now time.Time) {
 	if err := os.WriteFile(stamp, nil, 0o600); err != nil {
 		return
 	}
-	mayBeRecent := func(path string) bool {
-		info, err := os.Stat(path)
-		return err != nil || now.Sub(info.ModTime()) < keepSessions
+	for _, id := range listSessions(filepath.Dir(sessions), now.Add(-keepSessions)) {
+		_ = os.RemoveAll(filepath.Join(sessions, id))
 	}
+}
+
+// listSessions returns the sessions that were last used before a time.
+func listSessions(stateDir string, before time.Time) (ids []string) {
+	mayBeLater := func(path string) bool {
+		info, err := os.Stat(path)
+		return err != nil || !info.ModTime().Before(before)
+	}
+	sessions := filepath.Join(stateDir, "sessions")
 	entries, _ := os.ReadDir(sessions)
 	for _, entry := range entries {
 		folder := filepath.Join(sessions, entry.Name())
-		if !mayBeRecent(folder) && !slices.ContainsFunc(recordPaths(folder), mayBeRecent) {
-			_ = os.RemoveAll(folder)
+		if !mayBeLater(folder) && !slices.ContainsFunc(recordPaths(folder), mayBeLater) {
+			ids = append(ids, entry.Name())
 		}
 	}
+	return ids
 }

@@ -48,6 +48,9 @@ func registerCodex(registry plugin.Registry) {
 		AccountQuery:         &plugin.AccountQuery{Stamp: stampCodexLogin, Ask: askCodexAccount},
 		Sessions:             codexSessions{},
 		RemoveSessions:       removeCodexThreads,
+
+		SessionVariables:        []string{"HOME", codexHomeVariable, "CODEX_SQLITE_HOME"},
+		VersionScratchVariables: []string{codexHomeVariable},
 	}
 	registry.RegisterCLIBackend(backend)
 	registry.RegisterLiveProtocol(codexProtocol, openCodex)

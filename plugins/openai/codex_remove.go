@@ -26,19 +26,14 @@ func removeCodexThreads(ctx context.Context, program plugin.Program, threads []p
 	// byHome holds the path of each thread's rollout, by home and thread id.
 	byHome := map[string]map[string]string{}
 	for _, thread := range threads {
-		found, err := findRollout(thread)
-		if err != nil {
-			continue
+		ours, err := threadsOfPinchAlone(thread)
+		errs = append(errs, err)
+		for _, found := range ours {
+			if byHome[found.home] == nil {
+				byHome[found.home] = map[string]string{}
+			}
+			byHome[found.home][found.id] = found.path
 		}
-		ours, err := found.belongsToPinch()
-		if err != nil || !ours {
-			errs = append(errs, err)
-			continue
-		}
-		if byHome[found.home] == nil {
-			byHome[found.home] = map[string]string{}
-		}
-		byHome[found.home][thread.ID] = found.path
 	}
 	for home, rollouts := range byHome {
 		errs = append(errs, deleteThreadsIn(ctx, program, home, rollouts))

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"iter"
 	"os"
 	"path/filepath"
 	"slices"
@@ -29,7 +30,7 @@ const (
 )
 
 // A rollout is the file in which Codex records a thread, one row a line.
-type rollout struct{ home, path string }
+type rollout struct{ id, home, path string }
 
 // findRollout looks in every home that the thread may have run in.
 func findRollout(ref plugin.SessionRef) (rollout, error) {
@@ -37,20 +38,34 @@ func findRollout(ref plugin.SessionRef) (rollout, error) {
 	if err != nil {
 		return rollout{}, fmt.Errorf("%q is not the id of a Codex thread", ref.ID)
 	}
-	// A rollout is filed under the local date of its start, which the id holds
-	// in UTC. Looking at three days keeps the cost apart from the number of threads.
-	started := time.Unix(id.Time().UnixTime()).UTC()
 	homes := findCodexHomes(ref.Env, ref.Dir, ref.StateDir)
-	for _, days := range []int{0, -1, 1} {
-		for _, home := range []string{homes.own, homes.linked, homes.plain} {
-			folder := filepath.Join(home, "sessions", started.AddDate(0, 0, days).Format("2006/01/02"))
-			names, _ := fs.Glob(os.DirFS(folder), "rollout-*-"+id.String()+".jsonl*")
-			if len(names) > 0 {
-				return rollout{home, filepath.Join(folder, names[0])}, nil
+	for found := range homes.rolloutsNear(threadStart(id), id.String()) {
+		return found, nil
+	}
+	return rollout{}, fmt.Errorf("no rollout of thread %s in %s: %w", id, homes.own, fs.ErrNotExist)
+}
+
+func threadStart(id uuid.UUID) time.Time { return time.Unix(id.Time().UnixTime()) }
+
+// rolloutsNear yields the rollouts from about the day of a time whose ids match a pattern.
+func (h codexHomes) rolloutsNear(started time.Time, idPattern string) iter.Seq[rollout] {
+	const idLength = 36
+	return func(yield func(rollout) bool) {
+		// A rollout is filed under the local date of its start. Looking at three days
+		// keeps the cost apart from the number of threads.
+		for _, days := range []int{0, -1, 1} {
+			for _, home := range []string{h.own, h.linked, h.plain} {
+				folder := filepath.Join(home, "sessions", started.UTC().AddDate(0, 0, days).Format("2006/01/02"))
+				names, _ := fs.Glob(os.DirFS(folder), "rollout-*-"+idPattern+".jsonl*")
+				for _, name := range names {
+					stem, _, _ := strings.Cut(name, ".jsonl")
+					if !yield(rollout{id: stem[max(0, len(stem)-idLength):], home: home, path: filepath.Join(folder, name)}) {
+						return
+					}
+				}
 			}
 		}
 	}
-	return rollout{}, fmt.Errorf("no rollout of thread %s in %s: %w", id, homes.own, fs.ErrNotExist)
 }
 
 // A rolloutRow holds what is read of any line.
@@ -84,14 +99,11 @@ func (r *rolloutRow) isPrompt() bool {
 	return r.Payload.Type == "user_message" || r.Payload.Role == "user" && slices.ContainsFunc(r.Payload.Metadata.Kinds, typed)
 }
 
-// isOutsideWork reports whether a row is a prompt or a shell command that did
-// not come from pinch.
-func (r *rolloutRow) isOutsideWork() bool {
+// isUnmarkedPrompt reports whether a row is a prompt without an id of pinch's.
+func (r *rolloutRow) isUnmarkedPrompt() bool {
 	p := &r.Payload
-	if p.Type == "user_message" || p.Item.Type == "UserMessage" {
-		return !strings.HasPrefix(p.ClientID+p.Item.ClientID, codexPromptMark)
-	}
-	return slices.Contains(p.Metadata.Kinds, "shell.user_command")
+	isPrompt := p.Type == "user_message" || p.Item.Type == "UserMessage"
+	return isPrompt && !strings.HasPrefix(p.ClientID+p.Item.ClientID, codexPromptMark)
 }
 
 // scan visits the rows from an offset on, until visit returns false. It passes
@@ -137,17 +149,6 @@ func (r rollout) hasRowSince(since time.Time, matches func(*rolloutRow) bool) (b
 			return found, err
 		}
 	}
-}
-
-// belongsToPinch reports whether pinch started the thread and sent all its prompts.
-func (r rollout) belongsToPinch() (bool, error) {
-	var startedByPinch, workedIn bool
-	err := r.scan(0, func(row *rolloutRow) bool {
-		startedByPinch = startedByPinch || row.Payload.Originator == codexClientName
-		workedIn = row.isOutsideWork()
-		return !workedIn
-	})
-	return startedByPinch && !workedIn, err
 }
 
 // codexSessions answers the engine's questions from rollouts.

@@ -10,15 +10,37 @@ CREATE TABLE cli_sessions (
 	dir          TEXT NOT NULL,
 	-- When to remove it, if its conversation does not exist by then.
 	remove_after INTEGER NOT NULL,
+	-- JSON: the variables that said where the CLI keeps its sessions. It is null if unknown.
+	place        TEXT NOT NULL,
+	-- JSON: when the conversation prompted this CLI under format 1, which recorded only its latest session.
+	early        TEXT NOT NULL,
 	PRIMARY KEY (backend, id)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX cli_sessions_by_session ON cli_sessions (session_id);
 CREATE INDEX cli_sessions_by_time ON cli_sessions (remove_after);
 
 INSERT OR IGNORE INTO cli_sessions
-SELECT binding.key, binding.value ->> 'sessionId', sessions.id, coalesce(binding.value ->> '$.fingerprint.profile', ''), '', 0
+SELECT binding.key, binding.value ->> 'sessionId', sessions.id, coalesce(binding.value ->> '$.fingerprint.profile', ''), '', 0, 'null', (
+	SELECT json_group_array(json_object(
+		'from', turns.at + (attempt.value ->> 'startMs'),
+		-- Each of the three terms was rounded down.
+		'to', turns.at + (attempt.value ->> 'startMs') + (attempt.value ->> 'durationMs') + 3,
+		'new', json(iif(attempt.value ->> '$.context.how' IN ('resumed', 'caught-up'), 'false', 'true'))
+	))
+	FROM turns, json_each(turns.attempts) AS attempt
+	WHERE turns.session_id = sessions.id AND turns.session_id <> '' AND attempt.value ->> 'provider' = binding.key
+	-- Only a reply from the model's server proves that the CLI took the prompt.
+	AND (attempt.value ->> 'result' = 'success' OR attempt.value ->> 'result' = 'failed' AND (
+		attempt.value ->> 'status' > 0
+		OR attempt.value ->> 'reason' IN ('rate_limit', 'billing', 'overloaded', 'server_error', 'context_overflow', 'empty_response')
+	))
+)
 FROM sessions, json_each(sessions.state, '$.bindings') AS binding
 WHERE binding.value ->> 'sessionId' <> '' AND NOT coalesce(binding.value ->> 'openCall', false);
+
+-- Has a row until the CLI sessions that format 1 lost track of, before this time, have been looked for.
+CREATE TABLE strays_due (before INTEGER NOT NULL) STRICT;
+INSERT INTO strays_due SELECT CAST(unixepoch('subsec') * 1000 AS INTEGER) WHERE EXISTS (SELECT 1 FROM turns);
 
 -- What a CLI said of itself, such as its version.
 CREATE TABLE cli_answers (

@@ -1,0 +1,94 @@
+package openai
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"example.com/pinch/plugin"
+)
+
+// authorship is what a rollout shows of who has worked in its thread.
+type authorship struct {
+	rollout
+	originator string
+	// ranShell says that the user has run a command in it.
+	ranShell bool
+	// unmarked holds the time of each prompt that lacks an id of pinch's.
+	unmarked []time.Time
+}
+
+func (r rollout) readAuthorship() (authorship, error) {
+	a := authorship{rollout: r}
+	err := r.scan(0, func(row *rolloutRow) bool {
+		a.originator = cmp.Or(a.originator, row.Payload.Originator)
+		a.ranShell = a.ranShell || slices.Contains(row.Payload.Metadata.Kinds, "shell.user_command")
+		if row.isUnmarkedPrompt() {
+			a.unmarked = append(a.unmarked, row.Timestamp)
+		}
+		return a.originator == "" || a.originator == codexClientName
+	})
+	return a, err
+}
+
+// threadsOfPinchAlone returns those of a thread and its conversation's earlier,
+// unrecorded ones that pinch started and in which it sent every prompt.
+//
+// An early prompt has no id of pinch's. But pinch sent exactly one in each of the
+// ref's spans, so a prompt that is alone in a span, across these threads, is that one.
+func threadsOfPinchAlone(ref plugin.SessionRef) ([]rollout, error) {
+	rollouts := threadsStartedEarly(ref)
+	if named, err := findRollout(ref); err == nil && !slices.Contains(rollouts, named) {
+		rollouts = append(rollouts, named)
+	}
+	spanOf := func(prompt time.Time) int {
+		return slices.IndexFunc(ref.EarlyPrompts, func(span plugin.PromptSpan) bool { return span.Holds(prompt) })
+	}
+	var threads []authorship
+	promptsInSpan := map[int]int{}
+	for _, found := range rollouts {
+		thread, err := found.readAuthorship()
+		if err != nil {
+			return nil, err
+		}
+		if thread.originator != codexClientName {
+			continue
+		}
+		threads = append(threads, thread)
+		for _, prompt := range thread.unmarked {
+			promptsInSpan[spanOf(prompt)]++
+		}
+	}
+	mayBeUsers := func(prompt time.Time) bool {
+		span := spanOf(prompt)
+		return span < 0 || promptsInSpan[span] > 1
+	}
+	var ours []rollout
+	for _, thread := range threads {
+		// Without a prompt in a span, a thread that was not named may be another conversation's.
+		traced := thread.id == ref.ID || len(thread.unmarked) > 0
+		if traced && !thread.ranShell && !slices.ContainsFunc(thread.unmarked, mayBeUsers) {
+			ours = append(ours, thread.rollout)
+		}
+	}
+	return ours, nil
+}
+
+// threadsStartedEarly returns the threads, whoever's, that began while pinch was starting one.
+func threadsStartedEarly(ref plugin.SessionRef) (rollouts []rollout) {
+	homes := findCodexHomes(ref.Env, ref.Dir, ref.StateDir)
+	for _, span := range ref.EarlyPrompts {
+		if !span.NewSession {
+			continue
+		}
+		for found := range homes.rolloutsNear(span.From, "*") {
+			id, err := uuid.Parse(found.id)
+			if err == nil && span.Holds(threadStart(id)) && !slices.Contains(rollouts, found) {
+				rollouts = append(rollouts, found)
+			}
+		}
+	}
+	return rollouts
+}
