@@ -225,3 +225,18 @@ func TestASmallFallbackAnswersAtOnceAndItsSummaryGrows(t *testing.T) {
 	}
 	equal(t, "summarised after a failure", summarised(), 6)
 }
+
+func TestATurnWaitsForFewStepsOfASmallSummaryWriter(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.set("models.providers.api.models", []object{{"id": "model", "contextWindow": 200_000}, {"id": "small", "contextWindow": 32_000}})
+	w.set("agents.defaults.compaction.model", "api/small")
+	w.api.Handle(summarising)
+	for i := range 22 {
+		before := w.api.Count()
+		w.ask(fmt.Sprintf("turn-%d %s", i, strings.Repeat("x", 40_000)), api)
+		if n := w.api.Count() - before; n > 4 {
+			t.Errorf("turn %d waited for %d summary calls", i, n-1)
+		}
+	}
+}

@@ -120,3 +120,33 @@ func TestASlowCallIsStreamedAndAQuickOneIsNot(t *testing.T) {
 	calls := w.answer(c.turn).ToolCalls
 	equal(t, "arguments", args[calls[0].ID]+args[calls[1].ID], `{"n":1}`+long)
 }
+
+func TestAContinuedAnswerKeepsItsTools(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	runs := w.countingTool()
+	w.claude.Handle(actsUnlessDone(func(*modeltest.Request) modeltest.Reply { return modeltest.Text(firstHalf) }))
+	c := w.agentClient(claude)
+	c.say("do it")
+	w.claude.Handle(actsUnlessDone(func(*modeltest.Request) modeltest.Reply { return modeltest.Text(secondHalf) }))
+	w.answer(c.turn)
+	equal(t, "runs", runs.Load(), 1)
+}
+
+func TestASeamOutlastsAToolAndAnotherFailure(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.countingTool()
+	w.api.Enqueue(modeltest.Text(firstHalf).Then(modeltest.StreamError(529)), modeltest.Call("act", "{}"), modeltest.Status(529), modeltest.Text(wholeAnswer))
+	equal(t, "answer", w.answer(streamOf("name a fruit", api, "api/other")).Text, wholeAnswer)
+}
+
+func TestWhiteSpaceAloneNeedsNoContinuing(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.api.Enqueue(modeltest.Text("\n\n").Then(modeltest.StreamError(529)), modeltest.Text(wholeAnswer))
+	turn := streamOf("name a fruit", api, "api/other")
+	turn.Plain = true
+	equal(t, "answer", w.answer(turn).Text, "\n\n"+wholeAnswer)
+	equal(t, "messages sent", len(w.api.Last().Messages), 1)
+}

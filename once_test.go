@@ -44,6 +44,16 @@ func actsUnlessDone(then func(*modeltest.Request) modeltest.Reply) func(*modelte
 	}
 }
 
+func saysDone(*modeltest.Request) modeltest.Reply { return modeltest.Text("done") }
+
+// actsEachTurn is a model that calls "act" once for each message.
+func actsEachTurn(r *modeltest.Request) modeltest.Reply {
+	if strings.Contains(fmt.Sprintf("%+v", r.Messages[len(r.Messages)-1]), "acted-") {
+		return modeltest.Text("done")
+	}
+	return modeltest.Call("act", "{}")
+}
+
 func (w *world) agentClient(model string) *client {
 	c := w.claudeClient()
 	c.turn.Plain, c.turn.Model = false, model
@@ -97,38 +107,6 @@ func TestAResentHistoryKeepsTheToolsThatItsClientNeverSaw(t *testing.T) {
 		seen(t, w.serverOf(models[1]), 1, "acted-1")
 		equal(t, "runs", runs.Load(), 1)
 	}
-}
-
-func TestARetryGoesOnFromTheToolsThatRan(t *testing.T) {
-	t.Parallel()
-	for _, model := range []string{api, claude} {
-		for _, session := range []string{"", "named"} {
-			w := newWorld(t)
-			runs, server := w.countingTool(), w.serverOf(model)
-			server.Handle(actsUnlessDone(func(*modeltest.Request) modeltest.Reply { return modeltest.RateLimit(time.Hour) }))
-			turn := pinch.Turn{Model: model, SessionKey: session, Messages: []plugin.Message{plugin.TextMessage(plugin.User, "do it")}}
-			w.fail(turn)
-			w.stop()
-			w.fail(turn)
-			server.Handle(actsUnlessDone(func(*modeltest.Request) modeltest.Reply { return modeltest.Text("done") }))
-			result := w.answer(turn)
-			seen(t, server, 1, "do it", "acted-1")
-			equal(t, "runs", runs.Load(), 1)
-			equal(t, "stored", w.storedTexts(result.SessionID), "do it, acted-1, done")
-		}
-	}
-}
-
-func TestTheSameMessageLaterIsANewTurn(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t)
-	runs := w.countingTool()
-	w.api.Handle(actsUnlessDone(func(*modeltest.Request) modeltest.Reply { return modeltest.Status(400) }))
-	turn := pinch.Turn{Model: api, Messages: []plugin.Message{plugin.TextMessage(plugin.User, "do it")}}
-	w.fail(turn)
-	w.age(2 * time.Hour)
-	w.fail(turn)
-	equal(t, "runs", runs.Load(), 2)
 }
 
 func TestOnlyTheFailedRequestIsRepeated(t *testing.T) {
@@ -201,51 +179,6 @@ func TestACallIsStoredBeforeItRuns(t *testing.T) {
 	equal(t, "afterwards", w.storedTexts("main"), "do it, acted, done")
 }
 
-func TestANamedSessionTellsARetryFromANewTurn(t *testing.T) {
-	t.Parallel()
-	for _, model := range []string{api, claude} {
-		w := newWorld(t)
-		server := w.serverOf(model)
-		server.Handle(func(*modeltest.Request) modeltest.Reply { return modeltest.Text(fmt.Sprint("answer-", server.Count())) })
-		c := w.agentClient(model)
-		c.turn.SessionKey = "main"
-		c.say("one")
-		c.fork().say("two")
-		c.say("two")
-		seen(t, server, 1, "one", "answer-1", "two")
-		seen(t, server, 0, "answer-2")
-		c.say("two")
-		equal(t, "with its history", w.storedTexts("main"), "one, answer-1, two, answer-3, two, answer-4")
-
-		alone := pinch.Turn{Message: "yes", Model: model, SessionKey: "alone"}
-		w.answer(alone)
-		w.answer(alone)
-		alone.Retry = true
-		w.answer(alone)
-		equal(t, "without", w.storedTexts("alone"), "yes, answer-5, yes, answer-7")
-
-		server.Enqueue(modeltest.Status(400))
-		w.fail(alone)
-		equal(t, "after a retry that failed", w.storedTexts("alone"), "yes, answer-5, yes, answer-7")
-	}
-}
-
-func TestARegenerateRunsNoToolAgain(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t)
-	runs := w.countingTool()
-	c := w.agentClient(api)
-	c.turn.SessionKey = "main"
-	w.api.Enqueue(modeltest.Text("hello"))
-	c.say("hi")
-	w.api.Handle(actsUnlessDone(func(*modeltest.Request) modeltest.Reply { return modeltest.Text("done") }))
-	c.fork().say("do it")
-	w.api.Enqueue(modeltest.Call("act", `{"another":true}`))
-	c.say("do it")
-	equal(t, "runs", runs.Load(), 2)
-	equal(t, "stored", w.storedTexts("main"), "hi, hello, do it, acted-1, acted-2, done")
-}
-
 func TestNoResetComesBetweenACallAndItsResult(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
@@ -257,4 +190,53 @@ func TestNoResetComesBetweenACallAndItsResult(t *testing.T) {
 	w.age(time.Hour)
 	equal(t, "session", c.send(resultPart(first.ToolCalls[0], "looked")).SessionID, first.SessionID)
 	seen(t, w.api, 1, "opening", "looked")
+}
+
+func TestResultsThatAClientCannotSeeNeverOverflowItsHistory(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.tool(func() string { return "acted-" + strings.Repeat("long-result ", 4000) })
+	w.set("models.providers.api.models", []object{{"id": "model", "contextWindow": 32_000}})
+	w.api.Handle(func(r *modeltest.Request) modeltest.Reply {
+		if len(r.Body) > 4*40_000 {
+			return modeltest.Overflow()
+		}
+		return actsEachTurn(r)
+	})
+	c := w.agentClient(api)
+	for i := range 4 {
+		c.say(fmt.Sprint("read file ", i))
+	}
+	contains(t, notices(c.say("read another")), "long tool results were shortened")
+}
+
+func TestAnAnswerThatComesBackInBlocksKeepsItsTools(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	runs := w.countingTool()
+	w.api.Enqueue(modeltest.Text("Let me look.").Then(modeltest.Call("act", "{}")), modeltest.Reply{Thinking: "hm", Chunks: []string{"Done."}})
+	turn := pinch.Turn{Model: api, NoReset: true, Messages: []plugin.Message{plugin.TextMessage(plugin.User, "do it")}}
+	w.answer(turn)
+	w.api.Handle(actsUnlessDone(saysDone))
+	blocks := []plugin.Part{{Text: "Let me look."}, {Thinking: &plugin.Thinking{Text: "hm"}}, {Text: "\n\nDone."}}
+	turn.Messages = append(turn.Messages, plugin.Message{Role: plugin.Assistant, Parts: blocks}, plugin.TextMessage(plugin.User, "thanks"))
+	w.answer(turn)
+	equal(t, "runs", runs.Load(), 1)
+}
+
+func TestASmallFallbackGetsTheNewestResultsWhole(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.tool(func() string { return "first " + strings.Repeat("long-result ", 1000) })
+	w.set("models.providers.api.models", []object{{"id": "model", "contextWindow": 1_000_000}, {"id": "small", "contextWindow": 32_000}})
+	for i := range 8 {
+		w.ask(fmt.Sprintf("turn-%d %s", i, strings.Repeat("x", 40_000)), api)
+	}
+	c := w.agentClient(api)
+	c.turn.SessionKey = "main"
+	w.api.Enqueue(modeltest.Call("act", "{}"), modeltest.Call("look", "{}"))
+	call := c.say("go").ToolCalls[0]
+	c.turn.Model = "api/small"
+	c.send(resultPart(call, "looked"))
+	seen(t, w.api, 1000, "long-result")
 }

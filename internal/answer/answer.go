@@ -48,8 +48,6 @@ type Builder struct {
 	open *piece
 	// joinNext says that the next text belongs to the paragraph of the last.
 	joinNext bool
-	// brokeOff says that the text ends in the middle of a piece.
-	brokeOff bool
 
 	// pieces holds those that are closed. TakeParts has returned the first taken,
 	// and Drop keeps the first marked.
@@ -65,16 +63,30 @@ type piece struct {
 	// A text piece starts at this offset of the whole text, and is joined if no separator comes before it.
 	start  int
 	joined bool
+	// ended says that the model finished the text, and did not break off in it.
+	ended bool
 }
 
 // Begin starts an attempt, which goes on from whatever stands of earlier ones.
 func (b *Builder) Begin(options Options) {
 	b.Options, b.stream, b.seam, b.err = options, options.Transform.Stream(), nil, nil
 	b.taken, b.marked, b.newStep = len(b.pieces), len(b.pieces), len(b.pieces) > 0
-	b.joinNext = b.endsWithText() && b.brokeOff
-	if b.endsWithText() {
-		b.seam = newSeam(b.text.String(), b.brokeOff, b.brokeOff)
+	last := b.lastText()
+	brokeOff := last != nil && !last.ended
+	b.joinNext = brokeOff
+	if brokeOff || b.endsWithText() {
+		b.seam = newSeam(b.text.String(), brokeOff, brokeOff)
 	}
+}
+
+// lastText returns the last of the closed pieces that is text, or nil.
+func (b *Builder) lastText() *piece {
+	for i, p := range slices.Backward(b.pieces) {
+		if p.IsText() {
+			return &b.pieces[i]
+		}
+	}
+	return nil
 }
 
 // Continue says that the answer goes on from a text which the caller already has,
@@ -129,7 +141,6 @@ func (b *Builder) write(text string) {
 		b.open, b.joinNext = &piece{start: b.text.Len(), joined: b.joinNext}, false
 	}
 	b.text.WriteString(text)
-	b.brokeOff = true
 	b.cutAtStop(len(text))
 	b.show(b.certain())
 }
@@ -169,10 +180,8 @@ func (b *Builder) certain() int {
 
 // closedLength returns the length of the text without its open piece.
 func (b *Builder) closedLength() int {
-	for _, p := range slices.Backward(b.pieces) {
-		if p.IsText() {
-			return p.start + len(p.Text)
-		}
+	if last := b.lastText(); last != nil {
+		return last.start + len(last.Text)
 	}
 	return 0
 }
@@ -192,10 +201,11 @@ func (b *Builder) Break() {
 	if b.seam != nil {
 		b.write(b.seam.endText())
 	}
-	if b.open != nil || b.seam != nil && b.seam.passed {
-		b.brokeOff, b.joinNext = false, false
-	}
+	modelWrote := b.open != nil || b.seam != nil && b.seam.passed
 	b.closeText()
+	if last := b.lastText(); modelWrote && last != nil {
+		last.ended, b.joinNext = true, false
+	}
 	b.show(b.certain())
 }
 

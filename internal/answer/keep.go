@@ -65,7 +65,9 @@ func (b *Builder) Drop(withdraw func() bool) bool {
 	b.stream = b.Transform.Stream()
 	if crossedSeam {
 		b.seam.reset()
-		b.joinNext, b.brokeOff = b.seam.joins && b.text.Len() > 0, b.seam.required
+		if last := b.lastText(); last != nil {
+			b.joinNext, last.ended = b.seam.joins, !b.seam.required
+		}
 	}
 	if wasShown {
 		b.showAgain()
@@ -115,7 +117,7 @@ func (b *Builder) KeepShown() {
 			continue
 		}
 		if shown := b.shown - p.start; shown < len(p.Text) {
-			p.Text, b.brokeOff, b.Stopped = p.Text[:shown], true, ""
+			p.Text, p.ended, b.Stopped = p.Text[:shown], false, ""
 		}
 		kept = append(kept, p)
 	}

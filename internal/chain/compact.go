@@ -65,7 +65,7 @@ func (ch *Chain) compactOnce(ctx context.Context, named *session.Named, reader *
 	if ch.compacted {
 		return false
 	}
-	asked := session.Compaction{Settings: ch.Request.Agent.Compaction, Room: reader.Room, Eager: eager}
+	asked := session.Compaction{Settings: ch.Request.Agent.Compaction, Room: reader.Room, Eager: eager, MaxSteps: quickSummarySteps}
 	if ch.hasLongBacklog(reader) {
 		// A model that has just been turned to answers at once, from the newest turns.
 		// If it stays, each later turn takes the summary one step further.

@@ -27,7 +27,7 @@ func (h *host) RunTool(ctx context.Context, call *plugin.ToolCall) plugin.ToolRe
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	// A call that was cut off may still have had its effect, so its result stays unknown.
-	if !h.over && ctx.Err() == nil {
+	if wasCutOff := ctx.Err() != nil && result.IsError; !h.over && !wasCutOff {
 		h.finishToolRun(&result)
 	}
 	return result

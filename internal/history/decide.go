@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"strings"
 
 	"example.com/pinch/plugin"
 )
@@ -90,6 +91,9 @@ func Decide(c Conversation, b Backend) (plan Plan, err error) {
 			return Plan{}, err
 		}
 	}
+	if !slices.ContainsFunc(c.Draft, IsToolRun) && strings.TrimSpace(plugin.TextOf(c.Draft)) == "" {
+		c.Draft = nil
+	}
 	var draftCut bool
 	c.Draft, draftCut = fitDraft(c.Draft, b.Room*bytesPerToken-Size(c.Input))
 	if b.Stateless {
@@ -113,6 +117,7 @@ func replay(c Conversation, b Backend) (Plan, error) {
 	record, how := c.Record, "replayed"
 	budget := Budget{Limit: max(0, b.Room*bytesPerToken-Size(c.Input)-Budget{}.sizeOfParts(c.Draft))}
 	wanted := span{after: record.SummarySeq, summary: summaryFirst}
+	room := budget.Limit
 	switch prelude := c.prelude(0, budget); {
 	case prelude != nil:
 		record, how, wanted = prelude.record, "prelude", span{summary: summaryFirst}
@@ -125,6 +130,10 @@ func replay(c Conversation, b Backend) (Plan, error) {
 		wanted = span{summary: summaryIfNeeded}
 	}
 	excerpt, err := wanted.take(record, budget)
+	if c.Resent {
+		// The tool runs in it are ours, and the client cannot shorten them.
+		excerpt.shortenToolRuns(room)
+	}
 	return Plan{Context: Context{How: how}, Excerpt: excerpt, Verbatim: c.Resent}, err
 }
 

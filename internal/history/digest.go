@@ -28,8 +28,28 @@ func ExtendDigest(before string, message plugin.Message) string {
 	h := sha256.New()
 	writeField(h, 'b', before)
 	writeField(h, 'm', string(message.Role))
-	writeParts(h, message.Parts)
+	if message.Role == plugin.Assistant {
+		writeParts(h, withTextJoined(message.Parts))
+	} else {
+		writeParts(h, message.Parts)
+	}
 	return sum(h)
+}
+
+// withTextJoined undoes the blocks into which a client API splits an answer's text,
+// around reasoning and calls.
+func withTextJoined(parts []plugin.Part) []plugin.Part {
+	var texts []string
+	joined := []plugin.Part{{}}
+	for _, part := range parts {
+		if part.IsText() {
+			texts = append(texts, part.Text)
+		} else {
+			joined = append(joined, part)
+		}
+	}
+	joined[0].Text = strings.Join(texts, "")
+	return joined
 }
 
 func writeParts(h hash.Hash, parts []plugin.Part) {

@@ -73,15 +73,15 @@ func (s span) take(record Record, budget Budget) (Excerpt, error) {
 }
 
 // newest reads as many of a span's messages as fit, from its end. What was said is
-// worth more than the whole of a tool's result, so long results give way first.
+// worth more than the whole of an old tool result, so outside the newest half of the
+// budget results are shortened, and made whole again if room is left.
 func newest(record Record, s span, budget Budget) (Excerpt, error) {
 	var excerpt Excerpt
 	if s.after >= record.Last {
 		return excerpt, nil
 	}
-	// whole holds the same messages as the excerpt, with their results uncut, for as long as that fits.
-	var whole []plugin.Message
-	leftIfWhole := budget.Limit
+	half := budget.Limit / 2
+	var shortened []shortenedMessage
 	for entry, err := range record.Newest(s.after) {
 		if err != nil {
 			return excerpt, err
@@ -90,22 +90,68 @@ func newest(record Record, s span, budget Budget) (Excerpt, error) {
 			excerpt.skippedHeldPrompt = true
 			break
 		}
-		leftIfWhole -= budget.size(entry.Message)
-		if leftIfWhole >= 0 {
-			whole = append(whole, entry.Message)
+		message, wholeSize := entry.Message, budget.size(entry.Message)
+		size := wholeSize
+		if budget.Limit-wholeSize < half {
+			message.Parts = cutResults(message.Parts, shortResultBytes)
+			size = budget.size(message)
 		}
-		message := plugin.Message{Role: entry.Role, Parts: cutResults(entry.Parts, shortResultBytes)}
-		if budget.size(message) > budget.Limit {
+		if size > budget.Limit {
 			excerpt.endWithPartOf(message, entry.Seq-s.after, budget)
+			budget.Limit = 0
 			break
 		}
-		budget.Limit -= budget.size(message)
+		if extra := wholeSize - size; extra > budget.Limit-size {
+			excerpt.resultsCut = true
+		} else if extra > 0 {
+			shortened = append(shortened, shortenedMessage{len(excerpt.Messages), entry.Message, extra})
+		}
+		budget.Limit -= size
 		excerpt.Messages = append(excerpt.Messages, message)
 	}
-	excerpt.restoreResults(whole, budget)
-	excerpt.resultsCut = leftIfWhole < 0 && !excerpt.Truncated
+	excerpt.restore(shortened, budget.Limit)
 	slices.Reverse(excerpt.Messages)
 	return excerpt, nil
+}
+
+// A shortenedMessage is one of an excerpt's, which would take extra bytes whole.
+type shortenedMessage struct {
+	index int
+	whole plugin.Message
+	extra int
+}
+
+// restore makes as many messages whole again as fit into so many bytes, the newest first.
+func (e *Excerpt) restore(shortened []shortenedMessage, room int) {
+	for _, m := range shortened {
+		if m.extra > room {
+			e.resultsCut = true
+			continue
+		}
+		room -= m.extra
+		e.Messages[m.index] = m.whole
+	}
+}
+
+// shortenToolRuns cuts the results of tools that ran within answers, the oldest first,
+// until the excerpt fits into so many bytes.
+func (e *Excerpt) shortenToolRuns(room int) {
+	const tersestResultBytes = 200
+	for _, message := range e.Messages {
+		room -= Size(message)
+	}
+	for _, limit := range []int{shortResultBytes, tersestResultBytes} {
+		for i, message := range e.Messages {
+			if room >= 0 {
+				return
+			}
+			if message.Role == plugin.Assistant {
+				e.Messages[i].Parts = cutResults(message.Parts, limit)
+				saved := Size(message) - Size(e.Messages[i])
+				room, e.resultsCut = room+saved, e.resultsCut || saved > 0
+			}
+		}
+	}
 }
 
 // endWithPartOf takes what fits of the newest of so many messages that are left.
@@ -117,20 +163,6 @@ func (e *Excerpt) endWithPartOf(message plugin.Message, left int, budget Budget)
 	if budget.Limit >= worthKeeping {
 		e.Messages = append(e.Messages, plugin.TextMessage(message.Role, budget.Cut(Flatten(message.Parts))))
 		e.LeftOut--
-	}
-}
-
-// restoreResults spends what is left of a budget on the newest results.
-func (e *Excerpt) restoreResults(whole []plugin.Message, budget Budget) {
-	if e.Truncated {
-		return
-	}
-	for i, message := range whole {
-		budget.Limit -= budget.size(message) - budget.size(e.Messages[i])
-		if budget.Limit < 0 {
-			return
-		}
-		e.Messages[i] = message
 	}
 }
 

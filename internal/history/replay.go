@@ -23,7 +23,7 @@ func Replay(plan Plan, notes []plugin.Part, offered func(tool string) bool) []pl
 	for _, message := range excerpt.Messages {
 		messages = appendSteps(messages, message, offered)
 	}
-	messages = append(messages, plan.Input)
+	messages = appendSteps(messages, plan.Input, offered)
 	if len(plan.Draft) > 0 {
 		messages = appendSteps(messages, plugin.Message{Role: plugin.Assistant, Parts: plan.Draft}, offered)
 		if len(notes) == 0 && messages[len(messages)-1].Role == plugin.Assistant {

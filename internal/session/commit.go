@@ -22,6 +22,9 @@ func (b *base) grow(change *store.Change, turn Turn) {
 		b.endTurnWith(change, turn, turn.Answer.Parts)
 	case len(turn.ToolRuns) > 0 && !keepsOldAnswer:
 		b.endTurnWith(change, turn, append(slices.Clip(turn.ToolRuns), plugin.Part{Text: "(This turn ended before an answer.)"}))
+	case !b.inputStored && !session.LastTurn.Unfinished:
+		// A retry would be of this turn, even if the last one had the same words.
+		session.LastTurn.Request = ""
 	}
 	if answered := turn.Answer; answered != nil {
 		session.LastModel, session.Usage = turn.Model, session.Usage.Plus(answered.Usage)

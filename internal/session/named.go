@@ -94,8 +94,11 @@ func (n *Named) repeatsLastTurn() bool {
 	if last.Seq <= n.session.SummarySeq || last.Request != n.request {
 		return false
 	}
-	wasUnanswered := last.Unfinished || n.isRetry
-	return len(n.earlier) > 0 || wasUnanswered && time.Since(n.session.Updated) < retryWindow
+	age := time.Since(n.session.Updated)
+	if len(n.earlier) > 0 || last.Unfinished {
+		return age < retryWindow
+	}
+	return n.isRetry && age < lostAnswerWindow
 }
 
 func dueForReset(resets config.Session, channel string, lastUsed, now time.Time) bool {

@@ -29,8 +29,9 @@ type resent struct {
 	plain bool
 	// owner is a digest of the caller, with which every digest of the conversation
 	// starts. So no other agent, account or user can match it.
-	owner string
-	// heads holds the digest of the conversation up to each message of earlier.
+	owner  string
+	system []plugin.Part
+	// heads holds the digest of the conversation up to each message of earlier, and then up to the input.
 	heads []string
 }
 
@@ -39,7 +40,7 @@ func (s Sessions) resent(req *request.Request) *resent {
 	if req.User != "" {
 		caller = append(caller, req.User)
 	}
-	return &resent{base: s.newBase(req.Agent.ID, req.Caller, req.Messages), lanes: s.Lanes, plain: req.Plain, owner: history.Hash(caller...)}
+	return &resent{base: s.newBase(req.Agent.ID, req.Caller, req.Messages), lanes: s.Lanes, plain: req.Plain, system: req.System, owner: history.Hash(caller...)}
 }
 
 // openResent looks an agent's conversation up at once, since the store may know of
@@ -50,6 +51,9 @@ func (s Sessions) openResent(ctx context.Context, req *request.Request) (Convers
 		return r, nil
 	}
 	err := r.takeUnfinished(ctx)
+	if err == nil && req.Retry && !r.claimed() {
+		err = r.takeAnswered()
+	}
 	if err == nil {
 		err = r.Claim()
 	}
@@ -74,7 +78,27 @@ func (r *resent) computeDigests() {
 		head = history.ExtendDigest(head, message)
 		r.heads = append(r.heads, head)
 	}
-	r.request = history.ExtendDigest(head, r.input)
+	head = history.ExtendDigest(head, r.input)
+	r.heads = append(r.heads, head)
+	// The same words under another system prompt may ask for something else.
+	r.request = history.Hash(head, plugin.TextOf(r.system))
+}
+
+// takeAnswered takes the session in which this request has just been answered, if
+// tools ran for it, since the client says that it did not get the answer.
+func (r *resent) takeAnswered() error {
+	places, err := r.db.MessagesByHead([]string{r.request})
+	if err != nil || len(places) == 0 {
+		return err
+	}
+	session, leave, err := tryHold(r.db, r.lanes, &store.Session{ID: places[len(places)-1].SessionID})
+	if session == nil || session.LastTurn.Request != r.request || time.Since(session.Updated) > lostAnswerWindow {
+		leave()
+		return err
+	}
+	r.adopt(session)
+	r.leave = leave
+	return r.repeatLastTurn()
 }
 
 // takeUnfinished takes the session of an earlier try of this request, if tools ran in one.
@@ -181,7 +205,7 @@ func (r *resent) Commit(turn Turn) error {
 		for _, call := range answer.ToolCalls {
 			asTheClientHasIt = append(asTheClientHasIt, plugin.Part{Call: &call})
 		}
-		r.session.Head = history.ExtendDigest(r.request, plugin.Message{Role: plugin.Assistant, Parts: asTheClientHasIt})
+		r.session.Head = history.ExtendDigest(r.heads[len(r.earlier)], plugin.Message{Role: plugin.Assistant, Parts: asTheClientHasIt})
 		r.grow(change, turn)
 		if slices.ContainsFunc(answer.Parts, history.IsToolRun) {
 			change.Messages[len(change.Messages)-1].Head = r.session.Head

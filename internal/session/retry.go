@@ -12,9 +12,14 @@ import (
 // before it runs, after the turn's input. If the same request comes again, its turn
 // takes the place of that one, and goes on from those tools.
 
-// retryWindow is how long after an unfinished turn the same message counts as a
-// retry. Later it asks for the work anew.
-const retryWindow = time.Hour
+const (
+	// retryWindow is how long after a turn the same request counts as a retry or a
+	// regenerate. Later it asks for the work anew.
+	retryWindow = time.Hour
+	// lostAnswerWindow takes its place where the turn was answered, and only the client's
+	// word says that this is a retry. A client library retries within seconds.
+	lostAnswerWindow = time.Minute
+)
 
 // repeatLastTurn makes this turn take the place of the one with which the transcript ends.
 func (b *base) repeatLastTurn() error {
@@ -71,6 +76,9 @@ func (b *base) NoteToolCall(author string, run plugin.Part) (seq int, err error)
 		session.LastTurn.Unfinished = true
 		if session.Key == "" {
 			session.Head = b.request
+			if !b.inputStored {
+				change.Messages[len(change.Messages)-1].Head = b.request
+			}
 		}
 		b.add(change, author, plugin.Message{Role: plugin.Assistant, Parts: []plugin.Part{run}})
 	})

@@ -21,18 +21,22 @@ type storedAnswer struct {
 // findToolRuns makes the record yield the stored answers in place of the client's.
 // They may lie in another session, from which this conversation has branched.
 func (r *resent) findToolRuns() error {
-	if len(r.heads) == 0 {
+	if len(r.earlier) == 0 {
 		return nil
 	}
-	places, err := r.db.AnswersByHead(r.heads)
+	places, err := r.db.MessagesByHead(r.heads)
 	if err != nil || len(places) == 0 {
 		return err
 	}
 	r.withToolRuns = map[int]storedAnswer{}
 	for _, place := range places {
-		if index := place.Seq - 1; index < len(r.heads) && (place.SessionID == r.session.ID || place.Seq > r.storedBefore) {
-			r.withToolRuns[index] = storedAnswer{place, r.heads[index]}
+		if place.SessionID == r.session.ID || place.Seq > r.storedBefore {
+			r.withToolRuns[place.Seq-1] = storedAnswer{place, r.heads[place.Seq-1]}
 		}
+	}
+	if whole, head := r.storedAnswerAt(len(r.earlier)); head != "" {
+		// The client asks for that answer to be continued.
+		r.input = whole
 	}
 	clients := r.record.Newest
 	r.record.Newest = func(after int) iter.Seq2[history.Entry, error] {
@@ -51,6 +55,14 @@ func (r *resent) findToolRuns() error {
 // earlierInFull returns a message of the request with any tool runs that the store
 // has for it, and then the digest under which a copy is to be stored.
 func (b *base) earlierInFull(index int) (_ plugin.Message, head string) {
+	if whole, head := b.storedAnswerAt(index); head != "" {
+		return whole, head
+	}
+	return b.earlier[index], ""
+}
+
+// storedAnswerAt returns no head if the store has nothing to add to a message of the request.
+func (b *base) storedAnswerAt(index int) (_ plugin.Message, head string) {
 	if answer, found := b.withToolRuns[index]; found {
 		for m, err := range b.db.Newest(answer.SessionID, answer.Seq-1, answer.Seq) {
 			if err == nil {
@@ -59,5 +71,5 @@ func (b *base) earlierInFull(index int) (_ plugin.Message, head string) {
 			b.log.Error("cannot read an answer's tool runs", "error", err)
 		}
 	}
-	return b.earlier[index], ""
+	return plugin.Message{}, ""
 }

@@ -15,7 +15,7 @@ type Message struct {
 	At time.Time
 	// Model is the ref of the model that wrote it, if one did.
 	Model string
-	// Head, unless empty, is the digest by which [Store.AnswersByHead] finds it. It is not read back.
+	// Head, unless empty, is the digest by which [Store.MessagesByHead] finds it. It is not read back.
 	Head string
 }
 
@@ -71,9 +71,9 @@ type Place struct {
 	Seq       int
 }
 
-// AnswersByHead returns the messages that were stored under any of some digests,
+// MessagesByHead returns the messages that were stored under any of some digests,
 // the oldest first.
-func (s *Store) AnswersByHead(heads []string) (places []Place, err error) {
+func (s *Store) MessagesByHead(heads []string) (places []Place, err error) {
 	list, err := plugin.EncodeJSON(heads)
 	if err != nil {
 		return nil, err

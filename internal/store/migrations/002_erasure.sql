@@ -73,6 +73,7 @@ CREATE TABLE rewrite_due (at INTEGER NOT NULL) STRICT;
 INSERT INTO rewrite_due SELECT 0 WHERE EXISTS (SELECT 1 FROM turns);
 
 -- Set on an answer in a resent conversation if it holds tool runs, of which its client
--- knows nothing. It is the digest of the client's history up to that answer.
+-- knows nothing. It is the digest of the client's history up to that answer. The message
+-- that it answers has the digest of its request.
 ALTER TABLE messages ADD COLUMN head TEXT NOT NULL DEFAULT '';
 CREATE INDEX messages_by_head ON messages (head) WHERE head <> '';
