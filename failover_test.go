@@ -253,3 +253,12 @@ func TestConsecutiveRequestsShareTheirPrefix(t *testing.T) {
 		}
 	}
 }
+
+func TestAnUpstreamsErrorIsOneShortSafeLine(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.api.Enqueue(quotingError(400, "a\x1b[2J\nb "+strings.Repeat("x", 5000)))
+	message := w.fail(turnOf("hi", api)).Error
+	contains(t, message, "a [2J b x", "(truncated)")
+	equal(t, "it is short", len(message) < 600, true)
+}

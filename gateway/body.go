@@ -121,7 +121,8 @@ func (b *bodies) sizeUp(ctx context.Context, in *incoming, room *claim) (size in
 	if err := in.readBlock(); err != nil {
 		return 0, err
 	}
-	if size = maxBodyBytes; in.ended {
+	size = maxBodyBytes
+	if in.ended {
 		size = in.total
 	}
 	room.waited = first.waited
@@ -147,7 +148,8 @@ func (in *incoming) readBlock() (err error) {
 		size += n
 	}
 	in.blocks, in.total = append(in.blocks, into[:size]), in.total+int64(size)
-	if in.ended = errors.Is(err, io.EOF); err != nil && !in.ended {
+	in.ended = errors.Is(err, io.EOF)
+	if err != nil && !in.ended {
 		return fmt.Errorf("cannot read the body: %w", err)
 	}
 	return nil
@@ -162,7 +164,8 @@ func (in *incoming) giveBack() {
 
 func refuseEncoded(w http.ResponseWriter, r *http.Request) (refused bool) {
 	encoding := r.Header.Get("Content-Encoding")
-	if refused = encoding != "" && encoding != "identity"; refused {
+	refused = encoding != "" && encoding != "identity"
+	if refused {
 		writeError(w, r, http.StatusUnsupportedMediaType, "pinch takes no Content-Encoding; send the body uncompressed")
 	}
 	return refused

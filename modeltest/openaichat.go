@@ -32,7 +32,8 @@ func (openAI) errorBody(f *Fault) object {
 		kind, code, message = "server_error", "server_error", "The server had an error while processing your request."
 	}
 	detail := object{"type": kind, "code": nil, "param": nil, "message": cmp.Or(f.Message, message)}
-	if code = cmp.Or(f.Code, code); code != "" {
+	code = cmp.Or(f.Code, code)
+	if code != "" {
 		detail["code"] = code
 	}
 	return object{"error": detail}

@@ -151,7 +151,8 @@ func (x *Exchange) Offer(tool plugin.ToolSpec) error {
 // Ignore notes something that is left out. The list fits in a header.
 func (x *Exchange) Ignore(name string) {
 	const mostNames, longestName = 32, 64
-	if name = name[:min(len(name), longestName)]; len(x.Ignored) < mostNames && !slices.Contains(x.Ignored, name) {
+	name = name[:min(len(name), longestName)]
+	if len(x.Ignored) < mostNames && !slices.Contains(x.Ignored, name) {
 		x.Ignored = append(x.Ignored, name)
 	}
 }
@@ -210,13 +211,15 @@ func checkShape(body []byte) error {
 	for i, depth, values := 0, 0, 0; i < len(body); i++ {
 		switch body[i] {
 		case '{', '[':
-			if depth++; depth > maxDepth {
+			depth++
+			if depth > maxDepth {
 				return errTooDeep
 			}
 		case '}', ']':
 			depth--
 		case ',':
-			if values++; values > maxValues {
+			values++
+			if values > maxValues {
 				return errTooMany
 			}
 		case '"':

@@ -112,7 +112,8 @@ func Schema(tool plugin.ToolSpec) jsontext.Value {
 
 // ParseArgs reads arguments that travelled as text. No text is no arguments.
 func ParseArgs(text string) (args jsontext.Value, ok bool) {
-	if text = strings.TrimSpace(text); text == "" || text == "null" {
+	text = strings.TrimSpace(text)
+	if text == "" || text == "null" {
 		text = "{}"
 	}
 	args = jsontext.Value(text)

@@ -81,7 +81,8 @@ func (b *builder) blocks(parts []plugin.Part) []block {
 			next = callBlock(part.Call)
 		case part.Result != nil:
 			next = block{Type: "tool_result", ToolUseID: part.Result.CallID, IsError: part.Result.IsError}
-			if next.Content.List = b.blocks(part.Result.Parts); next.Content.List == nil && next.IsError {
+			next.Content.List = b.blocks(part.Result.Parts)
+			if next.Content.List == nil && next.IsError {
 				next.Content.Text = "The tool failed."
 			}
 		case wire.IsBlank(part.Text):

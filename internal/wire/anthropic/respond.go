@@ -67,7 +67,8 @@ func (r *responder) Thinking(text string) {
 }
 
 func (r *responder) ThinkingEnd(thinking plugin.Thinking) {
-	if thinking = forCaller(thinking); thinking.Redacted {
+	thinking = forCaller(thinking)
+	if thinking.Redacted {
 		r.start(thinkingBlock(&thinking))
 	} else {
 		if r.open != "thinking" {

@@ -7,22 +7,17 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
+	"example.com/pinch/internal/secret"
 	"example.com/pinch/plugin"
 )
 
 const (
-	maxMessageRunes = 600
 	// No real limit lasts longer, so a larger figure is a mistake.
 	maxRetryAfter = 31 * 24 * time.Hour
-	// Shorter values, such as the "x" that local servers are given as a key,
-	// would be found in ordinary words.
-	minSecretBytes = 6
 )
 
 // A Problem is an error as a server wrote it, in any of the usual shapes.
@@ -135,7 +130,8 @@ func retryAfter(header http.Header, status int, now time.Time) time.Duration {
 	// Every limit has a reset header, but only those that are used up matter.
 	var longest time.Duration
 	for name := range header {
-		if name = strings.ToLower(name); strings.Contains(name, "ratelimit") && strings.Contains(name, "reset") {
+		name = strings.ToLower(name)
+		if strings.Contains(name, "ratelimit") && strings.Contains(name, "reset") {
 			if left := header.Get(strings.Replace(name, "reset", "remaining", 1)); left == "" || left == "0" {
 				longest = max(longest, untilReset(header.Get(name), now))
 			}
@@ -177,22 +173,8 @@ func redact(message string, endpoint plugin.Endpoint) string {
 			secrets = append(secrets, values...)
 		}
 	}
-	// One secret may hold another.
-	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
-	for _, secret := range secrets {
-		if secret = strings.TrimSpace(secret); len(secret) >= minSecretBytes {
-			message = strings.ReplaceAll(message, secret, "[redacted]")
-		}
+	for i, value := range secrets {
+		secrets[i] = strings.TrimSpace(value)
 	}
-	return message
-}
-
-// tidy makes a server's words one short line that is safe on a terminal.
-func tidy(message string) string {
-	words := strings.FieldsFunc(message, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) })
-	runes := []rune(strings.Join(words, " "))
-	if len(runes) > maxMessageRunes {
-		return string(runes[:maxMessageRunes]) + "…"
-	}
-	return string(runes)
+	return secret.Redact(message, secrets)
 }

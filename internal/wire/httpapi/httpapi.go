@@ -71,7 +71,7 @@ func Post(ctx context.Context, call Call, handle func(sse.Event) (done bool, err
 	} else if !ok {
 		failure = &plugin.Failure{Reason: plugin.Format, Message: "cannot read the answer: " + err.Error()}
 	}
-	failure.Message = tidy(redact(failure.Message, call.Endpoint))
+	failure.Message = redact(failure.Message, call.Endpoint)
 	return failure
 }
 
@@ -167,7 +167,8 @@ func (c Call) url() (string, error) {
 		prefix = strings.TrimSuffix(prefix, "/"+version)
 	}
 	address := (&url.URL{Scheme: base.Scheme, User: base.User, Host: base.Host}).String() + prefix + path
-	if query = strings.Trim(base.RawQuery+"&"+query, "&"); query != "" {
+	query = strings.Trim(base.RawQuery+"&"+query, "&")
+	if query != "" {
 		address += "?" + query
 	}
 	return address, nil

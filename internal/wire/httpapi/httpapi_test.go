@@ -60,7 +60,7 @@ func TestFailures(t *testing.T) {
 		reason plugin.Reason
 		words  string
 	}{
-		{429, `{"error":{"message":"slow\u001b[2J\ndown"}}`, plugin.RateLimit, "HTTP 429: slow [2J down"},
+		{429, `{"error":{"message":"slow down"}}`, plugin.RateLimit, "HTTP 429: slow down"},
 		{404, `{"error":"model 'x' not found"}`, plugin.ModelNotFound, "model 'x' not found"},
 		{400, `{"object":"error","message":"maximum context length is 4096"}`, plugin.ContextOverflow, "4096"},
 		{400, `[{"error":{"message":"Provider error","metadata":{"raw":"prompt is too long"}}}]`, plugin.ContextOverflow, "too long"},

@@ -34,7 +34,8 @@ func buildRequest(from *plugin.Request) *request {
 
 	model := openai.ModelOf(from.Model)
 	effort := model.Effort(from.Thinking)
-	if r.Reasoning.Effort = effort; effort != "" && from.Thinking != plugin.ThinkOff {
+	r.Reasoning.Effort = effort
+	if effort != "" && from.Thinking != plugin.ThinkOff {
 		r.Reasoning.Summary = "auto"
 	}
 	// Nothing is stored upstream, so this is how reasoning outlives a tool call.
@@ -48,7 +49,8 @@ func buildRequest(from *plugin.Request) *request {
 		r.MaxOutputTokens = max(from.MaxTokens, leastOutputTokens)
 	}
 	// The API refuses JSON mode unless the input, not the instructions, asks for JSON.
-	if r.Text.Format = openai.FormatOf(from.Format); r.Text.Format.Type == "json_object" {
+	r.Text.Format = openai.FormatOf(from.Format)
+	if r.Text.Format.Type == "json_object" {
 		ask := item{Type: "message", Role: "developer", Content: wire.Content[part]{Text: "Answer in JSON."}}
 		r.Input.List = slices.Insert(r.Input.List, 0, ask)
 	}

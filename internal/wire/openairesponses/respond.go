@@ -125,7 +125,10 @@ func (r *responder) endText(done item, text string) {
 		done.Status, done.Content.List = "completed", []part{outputText(text)}
 		r.addToItem(&done, event{Type: "response.output_text.done", Text: &text, Logprobs: []any{}})
 		r.addToItem(&done, event{Type: "response.content_part.done", Part: &done.Content.List[0]})
-	} else if done.Summary = summaryOf(text); text != "" {
+	} else {
+		done.Summary = summaryOf(text)
+	}
+	if done.Type != "message" && text != "" {
 		r.addToItem(&done, event{Type: "response.reasoning_summary_text.done", Text: &text})
 		r.addToItem(&done, event{Type: "response.reasoning_summary_part.done", Part: &done.Summary[0]})
 	}
@@ -220,7 +223,8 @@ func (r *responder) endFunctionCall(done item, arguments string) {
 // addHeld leaves out a call that was cut short, which the caller has not heard of.
 func (r *responder) addHeld(call plugin.ToolCall, arguments string) {
 	var whole bool
-	if call.Args, whole = wire.ParseArgs(arguments); !whole || arguments == "" {
+	call.Args, whole = wire.ParseArgs(arguments)
+	if !whole || arguments == "" {
 		return
 	}
 	done := callItem(&call, r.origins[call.Name])

@@ -172,7 +172,8 @@ func (r *reader) endItem(index int, done item) {
 		if r.thought.Len() == 0 {
 			r.addThought(thinking.Text)
 		}
-		if thinking.Text = r.thought.String(); thinking.Text != "" || thinking.Signature != "" {
+		thinking.Text = r.thought.String()
+		if thinking.Text != "" || thinking.Signature != "" {
 			r.emit(plugin.Event{Kind: plugin.ThinkingEnd, Thinking: &thinking})
 		}
 		r.thought.Reset()
