@@ -33,6 +33,15 @@ type RetryWatcher interface {
 	WatchRetries(sign func(line string) *Failure)
 }
 
+// A LogWatcher is a [Child] that can read a trace on stderr, as the engine's children
+// can. It is for a CLI that prints nothing on stdout while its model writes a call.
+type LogWatcher interface {
+	// WatchLog shows read the start of each later line of stderr. A line of the trace
+	// counts against no limit and explains no failure. One which shows that the model
+	// is sending ends a silence.
+	WatchLog(read func(line string) (isTrace, modelIsSending bool))
+}
+
 // An Exit is how a process ended.
 type Exit struct {
 	// Code is -1 if a signal ended it.

@@ -20,6 +20,7 @@ const (
 	// StepStarted and StepEnded enclose one response of the model, for a CLI
 	// that shows them. Text of different steps is kept apart, and a step's
 	// parallel tool calls together. StepEnded may carry the step's Usage.
+	// If its Stop is StopLength, the next step's text joins this one's with nothing between.
 	StepStarted
 	StepEnded
 	// Retrying says that a CLI met Failure and is about to try again. The text
@@ -52,6 +53,7 @@ type Event struct {
 	Call     *ToolCall
 	Result   *ToolResult
 	Usage    Usage
+	Stop     StopReason
 	Failure  *Failure
 	Settings []string
 }

@@ -13,6 +13,7 @@ import { createInterface } from "node:readline";
  * @property {boolean} [stream] Use the library's stream helper.
  * @property {boolean} [abort] Give up at the first streamed text.
  * @property {string} [token] In place of the right one.
+ * @property {number} [retries] How often the library may send a failed request again.
  * @property {string} [system]
  * @property {string} [text]
  * @property {string} [png] In base64.
@@ -62,7 +63,7 @@ async function take(step) {
   const deltas = [];
   try {
     const answer = await conversation(step, {
-      client: { baseURL: url, apiKey: step.token ?? token, maxRetries: 0 },
+      client: { baseURL: url, apiKey: step.token ?? token, maxRetries: step.retries ?? 0 },
       signal: controller.signal,
       onText(delta) {
         deltas.push(delta);

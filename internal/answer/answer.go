@@ -236,6 +236,14 @@ func (b *Builder) Mark() {
 	b.marked = len(b.pieces)
 }
 
+// MarkCut is Mark for a text that was cut short: more text joins it with nothing between.
+func (b *Builder) MarkCut() {
+	b.Mark()
+	if b.endsWithText() {
+		b.brokeOff, b.joinNext = true, true
+	}
+}
+
 // TakeParts returns the parts since it was last called, which make one response of the model.
 func (b *Builder) TakeParts() []plugin.Part {
 	b.Mark()

@@ -37,6 +37,8 @@ type host struct {
 	// storedAt holds the place in the transcript of each tool that is running, by its call's id.
 	storedAt map[string]int
 	ignored  []string
+	// stepWasCut says that the last step ran out of tokens, so that the next continues its text.
+	stepWasCut bool
 	// caveats wait for the model to begin, as they are untrue of an attempt that comes to nothing.
 	caveats []string
 	// env and dir are the CLI's, and cliSessionID is its session once that is on record.
@@ -134,7 +136,7 @@ func (h *host) Connected(process runner.Process) {
 	h.draft.Hold = h.draft.Hold || process.MayPrintErrors && h.request.NoReset
 }
 
-// Emit implements [plugin.Host].
+// Emit implements [runner.Host].
 func (h *host) Emit(event plugin.Event) {
 	switch event.Kind {
 	case plugin.SessionOpened:
@@ -169,9 +171,10 @@ func (h *host) take(event plugin.Event) {
 		h.takeWholeCall(event.Call)
 	case plugin.StepStarted:
 		h.modelIsAnswering()
-		h.draft.Mark()
+		h.markStep()
 	case plugin.StepEnded:
-		h.draft.Mark()
+		h.stepWasCut = event.Stop == plugin.StopLength
+		h.markStep()
 		h.budget.renew()
 	case plugin.ToolFinished:
 		h.calls.forget(event.Result.CallID)
@@ -185,6 +188,14 @@ func (h *host) take(event plugin.Event) {
 		}
 	case plugin.Noticed:
 		h.feed.QueueNotices(h.brief.Candidate.Redact(event.Text, h.report.secrets...))
+	}
+}
+
+func (h *host) markStep() {
+	if h.stepWasCut {
+		h.draft.MarkCut()
+	} else {
+		h.draft.Mark()
 	}
 }
 

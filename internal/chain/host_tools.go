@@ -76,8 +76,8 @@ func (h *host) finishToolRun(result *plugin.ToolResult) {
 	}
 }
 
-// Permit implements [plugin.Host] by the exec policy.
-func (h *host) Permit(use plugin.ToolUse) plugin.Verdict {
+// PermitWhile implements [runner.Host] by the exec policy.
+func (h *host) PermitWhile(ctx context.Context, use plugin.ToolUse) plugin.Verdict {
 	if h.brief.Policy == nil || h.ctx.Err() != nil {
 		return plugin.Verdict{Why: "this tool is not available"}
 	}
@@ -88,8 +88,10 @@ func (h *host) Permit(use plugin.ToolUse) plugin.Verdict {
 	case decision.Action != policy.Ask:
 	case h.approve == nil:
 		decision.Why = "it needs approval, and nobody is there to ask"
-	case h.askPerson(use):
+	case h.askPerson(ctx, use):
 		return plugin.Verdict{Allowed: true}
+	case ctx.Err() != nil:
+		return plugin.Verdict{Why: "the question was withdrawn"}
 	default:
 		decision.Why = "it was not approved"
 	}
@@ -97,9 +99,12 @@ func (h *host) Permit(use plugin.ToolUse) plugin.Verdict {
 	return plugin.Verdict{Why: "Refused by the exec policy: " + decision.Why}
 }
 
-func (h *host) askPerson(use plugin.ToolUse) (approved bool) {
+func (h *host) askPerson(ctx context.Context, use plugin.ToolUse) (approved bool) {
+	asking, withdraw := context.WithCancel(h.ctx)
+	defer withdraw()
+	defer context.AfterFunc(ctx, withdraw)()
 	action := cmp.Or(use.Command, strings.TrimSpace(strings.Join(use.Paths, " ")+" "+use.Detail))
 	question := progress.Approval{Agent: h.request.Agent.ID, SessionKey: h.request.SessionKey, Model: h.model, Tool: use.Name, Action: action}
 	// A yes that comes after the attempt has ended allows nothing.
-	return h.approve(h.ctx, question) && h.ctx.Err() == nil
+	return h.approve(asking, question) && asking.Err() == nil
 }

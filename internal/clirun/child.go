@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"example.com/pinch/internal/panics"
 	"example.com/pinch/internal/proc"
 	"example.com/pinch/plugin"
 )
@@ -36,13 +37,23 @@ type child struct {
 	reader  *bufio.Reader
 	// heard is set by any output, and cleared by the watchdog.
 	heard atomic.Bool
-	// chars and lines count this turn's output. lastLine is the size of the line just read.
-	chars, lines atomic.Int64
-	lastLine     int
-	writing      sync.Mutex
+	// modelHeard is set by any sign of the model or its tools, and cleared by the watchdog.
+	modelHeard atomic.Bool
+	// hasPrinted is set by the first output of the process.
+	hasPrinted atomic.Bool
+	// chars and lines count the output since the turn began or a tool last finished,
+	// and deltaChars the part of chars that was streamed.
+	chars, lines, deltaChars atomic.Int64
+	// awaitsResult says that a tool call is open, so that any line may be its result.
+	awaitsResult atomic.Bool
+	// lastLine is the size of the line just read.
+	lastLine int
+	writing  sync.Mutex
 
 	// dialectRetrySign is set by a dialect that watches stderr for retries.
 	dialectRetrySign atomic.Pointer[func(line string) *plugin.Failure]
+	// readTrace is set by a plugin that watches a trace on stderr.
+	readTrace atomic.Pointer[func(line string) (isTrace, modelIsSending bool)]
 
 	// mu guards stderr and stray, the last words by which a failure is explained.
 	mu sync.Mutex
@@ -59,21 +70,25 @@ func (c *child) Read(b []byte) (int, error) {
 	n, err := c.process.Read(b)
 	if n > 0 {
 		c.heard.Store(true)
+		c.hasPrinted.Store(true)
 	}
 	return n, err
 }
 
 func (c *child) ReadLine() ([]byte, error) {
 	limits, charLimit := c.backend.Config.Reliability.OutputLimits, c.charLimit()
-	// The previous line is judged only now, as it may have turned out to be a delta.
+	// The previous line is judged only now, as it may have turned out to be a delta or a tool's result.
 	if lineLimit := int64(min(limits.MaxTurnLines, maxTurnLines)); c.lines.Load() > lineLimit {
 		return nil, c.overLimit(lineLimit, "lines", "maxTurnLines")
+	}
+	if c.chars.Load() > charLimit {
+		return nil, c.overLimit(charLimit, "bytes", "maxTurnRawChars")
 	}
 	var long []byte
 	for {
 		piece, err := c.reader.ReadSlice('\n')
 		charsRead := c.chars.Add(int64(len(piece)))
-		if charsRead > charLimit {
+		if charsRead > charLimit+c.allowance() {
 			return nil, c.overLimit(charLimit, "bytes", "maxTurnRawChars")
 		}
 		if errors.Is(err, bufio.ErrBufferFull) {
@@ -91,6 +106,23 @@ func (c *child) ReadLine() ([]byte, error) {
 		c.noteStray(bytes.TrimSpace(piece))
 		return bytes.TrimSuffix(bytes.TrimSuffix(piece, []byte("\n")), []byte("\r")), nil
 	}
+}
+
+// allowance is how far past the limit a line may go, until it is known what it holds.
+// CLIs repeat what they have streamed, with escapes, and may print it or a result twice in a line.
+func (c *child) allowance() int64 {
+	const repeats = 4
+	if c.awaitsResult.Load() {
+		return maxRawChars
+	}
+	return min(repeats*c.deltaChars.Load(), maxRawChars)
+}
+
+func (c *child) resetLimits() {
+	c.chars.Store(0)
+	c.lines.Store(0)
+	c.deltaChars.Store(0)
+	c.stderrChars.Store(0)
 }
 
 func (c *child) noteStray(line []byte) {
@@ -143,6 +175,7 @@ func (c *child) overLimit(limit int64, unit, key string) *plugin.Failure {
 func (c *child) CountAsDelta(payloadBytes int) {
 	if c.lastLine > 0 {
 		c.chars.Add(int64(max(1, payloadBytes) - c.lastLine))
+		c.deltaChars.Add(int64(payloadBytes))
 		c.lines.Add(-1)
 		c.lastLine = 0
 	}
@@ -171,6 +204,28 @@ func (c *child) WatchRetries(sign func(line string) *plugin.Failure) {
 	c.dialectRetrySign.Store(&sign)
 }
 
+func (c *child) WatchLog(read func(line string) (isTrace, modelIsSending bool)) {
+	c.readTrace.Store(&read)
+}
+
+// takeTrace reports whether a line of stderr belongs to a trace that a plugin watches.
+func (c *child) takeTrace(line []byte) (isTrace bool) {
+	read := c.readTrace.Load()
+	if read == nil {
+		return false
+	}
+	var modelIsSending bool
+	// After a panic the line is one like any other.
+	_ = panics.Catch(func() error {
+		isTrace, modelIsSending = (*read)(stripEscapes(string(line)))
+		return nil
+	})
+	if modelIsSending {
+		c.modelHeard.Store(true)
+	}
+	return isTrace
+}
+
 // announcedRetry returns the failure after which a line of stderr says that the
 // CLI will try again, or nil.
 func (c *child) announcedRetry(line string) *plugin.Failure {
@@ -190,6 +245,12 @@ func (c *child) readStderr(r io.Reader, onLine func(string)) {
 	reader := bufio.NewReader(r)
 	for {
 		line, err := reader.ReadSlice('\n')
+		if c.takeTrace(line) {
+			for errors.Is(err, bufio.ErrBufferFull) {
+				_, err = reader.ReadSlice('\n')
+			}
+			line = nil
+		}
 		c.stderrChars.Add(int64(len(line)))
 		c.mu.Lock()
 		c.stderr = append(c.stderr, line...)

@@ -202,7 +202,7 @@ func (p *Process) streams() bool {
 
 // Turn runs one turn. After an error the process has been told to end. The
 // error is the context's cause if that ended it.
-func (p *Process) Turn(ctx context.Context, prompt plugin.Prompt, host plugin.Host, deadlines Deadlines) (reply plugin.Reply, err error) {
+func (p *Process) Turn(ctx context.Context, prompt plugin.Prompt, host Host, deadlines Deadlines) (reply plugin.Reply, err error) {
 	err = p.supervise(ctx, host, deadlines, func(ctx context.Context, host plugin.Host) (err error) {
 		if !p.Live() {
 			// A hook may have chosen the id, and not every output format gives it early.
@@ -223,7 +223,7 @@ func (p *Process) Turn(ctx context.Context, prompt plugin.Prompt, host plugin.Ho
 }
 
 // Compact asks the CLI to compact its session, and reports whether it has such a call.
-func (p *Process) Compact(ctx context.Context, host plugin.Host) (asked bool, err error) {
+func (p *Process) Compact(ctx context.Context, host Host) (asked bool, err error) {
 	err = p.supervise(ctx, host, Deadlines{}, func(ctx context.Context, host plugin.Host) error {
 		compactor, ok := p.session.(plugin.Compactor)
 		if !ok {
@@ -236,15 +236,17 @@ func (p *Process) Compact(ctx context.Context, host plugin.Host) (asked bool, er
 }
 
 // supervise runs work under the watchdog, and ends the process if work fails or ctx ends.
-func (p *Process) supervise(ctx context.Context, host plugin.Host, deadlines Deadlines, work func(context.Context, plugin.Host) error) error {
+func (p *Process) supervise(ctx context.Context, host Host, deadlines Deadlines, work func(context.Context, plugin.Host) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
-	w := &watch{host: host, openTools: map[string]bool{}}
+	alive, noteExit := context.WithCancel(ctx)
+	defer noteExit()
+	w := newWatch(alive, host, p.child)
 	p.turn.Store(&runningTurn{watch: w, fail: cancel})
 	p.ResetLimits()
 	keepProcess := context.AfterFunc(ctx, p.Terminate)
 	var guarding sync.WaitGroup
 	guarding.Go(func() {
-		if failure := p.guard(ctx, w, deadlines); failure != nil {
+		if failure := p.guard(ctx, w, deadlines, noteExit); failure != nil {
 			cancel(failure)
 		}
 	})
@@ -302,11 +304,7 @@ func (p *Process) Hold() (release func()) {
 }
 
 // ResetLimits starts the output limits anew.
-func (p *Process) ResetLimits() {
-	p.child.chars.Store(0)
-	p.child.lines.Store(0)
-	p.child.stderrChars.Store(0)
-}
+func (p *Process) ResetLimits() { p.child.resetLimits() }
 
 // Terminate starts to end the process's tree, and does not wait.
 func (p *Process) Terminate() {

@@ -3,7 +3,6 @@ package clirun
 import (
 	"context"
 	"fmt"
-	"sync"
 	"time"
 
 	"example.com/pinch/plugin"
@@ -13,12 +12,21 @@ import (
 // which the host was asleep or stopped counts as one.
 const tick = 100 * time.Millisecond
 
+const (
+	// startupTime is the least that a live CLI is given to start, however soon its model must answer.
+	startupTime = 30 * time.Second
+	// frozenCheckInterval is how often a quiet CLI that is busy with its own work is looked at.
+	frozenCheckInterval = 2 * time.Second
+)
+
 // Deadlines bound a CLI's silence. Zero is none.
 type Deadlines struct {
 	// Silence is the longest that the CLI may print nothing.
 	Silence time.Duration
 	// FirstByte is the longest until its model begins to answer.
 	FirstByte time.Duration
+	// Stall is the longest that its model may then send nothing.
+	Stall time.Duration
 	// Resume says which watchdog Silence came from.
 	Resume bool
 }
@@ -45,83 +53,103 @@ func (b *Backend) watchdog(resume bool) plugin.Watchdog {
 	return b.Config.Reliability.Watchdog.Fresh
 }
 
-// A watch is the [plugin.Host] that a plugin sees. It tracks when silence is in
-// order, and passes everything on.
-type watch struct {
-	host plugin.Host
-
-	mu         sync.Mutex
-	openTools  map[string]bool
-	holds      int
-	compacting bool
-	answering  bool
-	toolsRan   bool
-}
-
-func (w *watch) Emit(event plugin.Event) {
-	w.mu.Lock()
-	switch event.Kind {
-	case plugin.ToolCalled:
-		w.openTools[event.Call.ID], w.answering = true, true
-	case plugin.ToolFinished:
-		delete(w.openTools, event.Result.CallID)
-		w.toolsRan = true
-	case plugin.CompactionStarted, plugin.CompactionEnded:
-		w.compacting = event.Kind == plugin.CompactionStarted
-	case plugin.TextDelta, plugin.ThinkingDelta, plugin.StepStarted:
-		w.answering = true
-	}
-	// A slow caller stops us from reading, which is not the CLI's silence.
-	w.holds++
-	w.mu.Unlock()
-	defer w.hold(-1)
-	w.host.Emit(event)
-}
-
-func (w *watch) Permit(use plugin.ToolUse) plugin.Verdict {
-	w.hold(1)
-	defer w.hold(-1)
-	return w.host.Permit(use)
-}
-
-func (w *watch) hold(change int) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.holds += change
-}
-
-// guard returns the failure of the deadline or the limit on stderr that passes first, or nil when ctx ends.
-func (p *Process) guard(ctx context.Context, w *watch, deadlines Deadlines) *plugin.Failure {
+// guard returns the failure of the deadline or the limit on stderr that passes first,
+// or nil when ctx ends. It calls onExit once the process has gone.
+func (p *Process) guard(ctx context.Context, w *watch, deadlines Deadlines, onExit func()) *plugin.Failure {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
-	var silent, waited time.Duration
+	var quiet quietTimes
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-ticker.C:
 		}
-		w.mu.Lock()
-		busy, answering, toolsRan := len(w.openTools) > 0 || w.holds > 0 || w.compacting, w.answering, w.toolsRan
-		w.mu.Unlock()
-		if silent += tick; p.child.heard.Swap(false) || busy {
-			silent = 0
+		if !p.Alive() {
+			onExit()
 		}
-		if !busy && !answering {
-			waited += tick
+		state := w.state()
+		p.advance(&quiet, state)
+		if failure := p.overdue(quiet, state, deadlines); failure != nil {
+			return failure
 		}
-		switch {
-		case p.child.stderrChars.Load() > p.child.charLimit():
-			return p.child.overLimit(p.child.charLimit(), "bytes on stderr", "maxTurnRawChars")
-		case deadlines.Silence > 0 && silent >= deadlines.Silence:
-			return p.silenceFailure(deadlines, answering, toolsRan)
-		case deadlines.FirstByte > 0 && waited >= deadlines.FirstByte && p.streams():
-			return &plugin.Failure{
-				Reason:  plugin.Timeout,
-				Message: fmt.Sprintf("its model sent nothing in %s (first-byte timeout)", deadlines.FirstByte),
-				Hint:    "check the network; if the model is only slow, raise models.providers." + p.backend.ID + ".timeoutSeconds",
-			}
+	}
+}
+
+// quietTimes are the watchdog's clocks.
+type quietTimes struct {
+	// cli and model are how long each has been silent for no good reason.
+	cli, model time.Duration
+	// sinceCheck is how long a CLI has printed nothing since frozen was last found out.
+	sinceCheck time.Duration
+	frozen     bool
+}
+
+// advance moves the clocks on by a tick.
+func (p *Process) advance(quiet *quietTimes, state turnState) {
+	printed, modelHeard := p.child.heard.Swap(false), p.child.modelHeard.Swap(false)
+	quiet.cli += tick
+	quiet.model += tick
+	quiet.sinceCheck += tick
+	switch {
+	case printed || !state.working:
+		quiet.sinceCheck, quiet.frozen = 0, false
+	case quiet.sinceCheck >= frozenCheckInterval:
+		quiet.sinceCheck, quiet.frozen = 0, p.child.process.Frozen()
+	}
+	excused := state.held || state.working && !quiet.frozen
+	if excused || modelHeard {
+		quiet.model = 0
+	}
+	if excused || modelHeard || printed {
+		quiet.cli = 0
+	}
+}
+
+func (p *Process) overdue(quiet quietTimes, state turnState, deadlines Deadlines) *plugin.Failure {
+	modelLimit, name := deadlines.FirstByte, "first-byte timeout"
+	switch {
+	case state.answering && p.showsTools():
+		modelLimit, name = deadlines.Stall, "stall timeout"
+	case state.answering || !p.streams():
+		modelLimit = 0
+	case modelLimit > 0 && p.isStarting():
+		modelLimit = max(modelLimit, startupTime)
+	}
+	cliOverdue, modelOverdue := deadlines.Silence > 0 && quiet.cli >= deadlines.Silence, modelLimit > 0 && quiet.model >= modelLimit
+	switch {
+	case p.child.stderrChars.Load() > p.child.charLimit():
+		return p.child.overLimit(p.child.charLimit(), "bytes on stderr", "maxTurnRawChars")
+	case (cliOverdue || modelOverdue) && p.child.process.Frozen():
+		return &plugin.Failure{
+			Reason:  plugin.Timeout,
+			Message: fmt.Sprintf("its process was frozen for %s", quiet.cli),
+			Hint:    "find what stopped it with a signal, such as a debugger or a limit on CPU",
 		}
+	case cliOverdue:
+		return p.silenceFailure(deadlines, state.answering, state.toolsRan)
+	case modelOverdue:
+		return &plugin.Failure{
+			Reason:  plugin.Timeout,
+			Message: fmt.Sprintf("its model sent nothing in %s (%s)", modelLimit, name),
+			Hint:    "check the network; if the model is only slow, raise models.providers." + p.backend.ID + ".timeoutSeconds",
+		}
+	}
+	return nil
+}
+
+// showsTools reports whether a running tool can be told from a silent model.
+func (p *Process) showsTools() bool {
+	return p.Live() || p.output() == "jsonl" && p.launch.Config.JSONLDialect != ""
+}
+
+// isStarting reports whether a live CLI has yet to come as far as asking its model.
+func (p *Process) isStarting() bool {
+	select {
+	case <-p.opened:
+		return p.Live() && !p.child.hasPrinted.Load()
+	default:
+		return p.Live()
 	}
 }
 

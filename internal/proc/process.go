@@ -197,3 +197,6 @@ func (p *Process) PID() int { return p.tree.leader }
 func (p *Process) Label(label string) error {
 	return os.WriteFile(filepath.Join(p.scratch, labelFile), []byte(label), 0o600)
 }
+
+// Frozen reports whether a signal has stopped the child. It reads the process table.
+func (p *Process) Frozen() bool { return p.tree.frozen() }

@@ -29,3 +29,15 @@ func (t *tree) members() []int {
 	}
 	return []int{-t.leader}
 }
+
+// frozen looks at the leader's group, since a launcher may stand between it and the CLI itself.
+func (t *tree) frozen() bool {
+	const stopped = 4 // SSTOP in sys/proc.h
+	group, _ := unix.SysctlKinfoProcSlice("kern.proc.pgrp", t.leader)
+	for _, member := range group {
+		if member.Proc.P_stat == stopped {
+			return true
+		}
+	}
+	return false
+}

@@ -37,7 +37,7 @@ func pipeNames(files ...*os.File) []string {
 type status struct {
 	parent, session int
 	born            uint64
-	dead            bool
+	dead, stopped   bool
 }
 
 func readStatus(pid int) (status, bool) {
@@ -49,6 +49,7 @@ func readStatus(pid int) (status, bool) {
 	}
 	var s status
 	s.dead = fields[0][0] == 'Z' || fields[0][0] == 'X'
+	s.stopped = fields[0][0] == 'T'
 	s.parent, _ = strconv.Atoi(string(fields[1]))
 	s.session, _ = strconv.Atoi(string(fields[3]))
 	s.born, _ = strconv.ParseUint(string(fields[19]), 10, 64)
@@ -87,6 +88,17 @@ func (t *tree) members() []int {
 		}
 	}
 	return members
+}
+
+// frozen looks at the leader's session, since a launcher may stand between it and the
+// CLI itself. The CLIs give the commands that they run sessions of their own.
+func (t *tree) frozen() bool {
+	for _, s := range t.youngerProcesses() {
+		if s.stopped && s.session == t.leader {
+			return true
+		}
+	}
+	return false
 }
 
 func (t *tree) group() []int {

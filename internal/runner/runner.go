@@ -92,7 +92,10 @@ func (in Input) FirstByteLimit(onThisMachine bool) time.Duration {
 // A Host is the chain's side of one attempt. Its methods may be called from any
 // goroutine, but not by the holder of a lock, since they may wait for the caller.
 type Host interface {
-	plugin.Host
+	Emit(plugin.Event)
+	// PermitWhile is Permit of [plugin.Host]. It withdraws its question when ctx ends.
+	PermitWhile(ctx context.Context, use plugin.ToolUse) plugin.Verdict
+
 	// Sending comes first, before anything leaves pinch. After an error nothing may.
 	Sending(Dispatch) error
 	// Connected says which process has the attempt.

@@ -14,6 +14,7 @@ type Quirks struct {
 	ActsOn func(prompt string) bool
 	// OwnWords recognises a chunk of a message or thought that no model wrote. It
 	// returns the Retrying or Noticed event to emit in its place, or the zero event.
+	// Retrying may have the Stop with which the turn ends if no response follows.
 	OwnWords func(text string, isThought bool) (event plugin.Event, own bool)
 	// ToolName finds a tool's name in the id of a call.
 	ToolName func(callID string) string

@@ -58,7 +58,9 @@ type turn struct {
 	// counted says that a usage_update has come since the last text or tool result.
 	counted bool
 	// retryCause is why the agent began its response again, until the new one has content.
-	retryCause    *plugin.Failure
+	retryCause *plugin.Failure
+	// retryStop takes its place for a response that was empty, but no fault.
+	retryStop     plugin.StopReason
 	contextTokens int
 }
 
@@ -107,7 +109,7 @@ func (t *turn) chunk(text string, isThought bool) {
 	}
 	t.endThought()
 	t.startStep()
-	t.gaveOutput, t.counted, t.retryCause = true, false, nil
+	t.gaveOutput, t.counted, t.retryCause, t.retryStop = true, false, nil, ""
 	t.host.Emit(plugin.Event{Kind: plugin.TextDelta, Text: text})
 }
 
@@ -115,7 +117,7 @@ func (t *turn) chunk(text string, isThought bool) {
 func (t *turn) emitForAgent(event plugin.Event) {
 	if event.Kind == plugin.Retrying {
 		t.thought.Reset()
-		t.retryCause, t.inStep = event.Failure, false
+		t.retryCause, t.retryStop, t.inStep = event.Failure, event.Stop, false
 	}
 	if event.Kind != 0 {
 		t.host.Emit(event)
@@ -157,6 +159,9 @@ func (t *turn) track(u toolUpdate) *toolCall {
 	if !call.reported && (done || call.Status == "in_progress" || len(call.Input) > len("{}")) {
 		t.report(call)
 	}
+	if !call.reported {
+		t.noteWriting(call)
+	}
 	if done {
 		delete(t.tools, u.ID)
 		t.counted = false
@@ -167,9 +172,17 @@ func (t *turn) track(u toolUpdate) *toolCall {
 	return call
 }
 
+// noteWriting reports a call that has no arguments yet, once its tool is known. The
+// protocol has no pieces of arguments.
+func (t *turn) noteWriting(call *toolCall) {
+	if use, bridged := t.agent.describe(call); bridged || call.Name != "" {
+		t.host.Emit(plugin.Event{Kind: plugin.ToolCallDelta, Call: &plugin.ToolCall{ID: call.ID, Name: use.Name}})
+	}
+}
+
 func (t *turn) report(call *toolCall) {
 	call.reported = true
-	t.gaveOutput, t.retryCause = true, nil
+	t.gaveOutput, t.retryCause, t.retryStop = true, nil, ""
 	use, _ := t.agent.describe(call)
 	args := call.Input
 	if args.Kind() != '{' {
@@ -212,6 +225,8 @@ func (t *turn) finish(end promptResponse) (plugin.Reply, error) {
 	}
 	t.endStep()
 	switch end.StopReason {
+	case "end_turn":
+		reply.Stop = t.retryStop
 	case "refusal":
 		reply.Stop = plugin.StopRefusal
 	case "max_tokens":
@@ -231,7 +246,7 @@ func (t *turn) whyUnanswered(stopReason string) *plugin.Failure {
 		if t.retryCause != nil {
 			return t.retryCause
 		}
-		if t.agent.countsResponses() && !t.counted {
+		if t.agent.countsResponses() && !t.counted && t.retryStop == "" {
 			return &plugin.Failure{
 				Reason: plugin.Unknown, Message: "ended the turn without a whole response from its model",
 				Hint: "check whether one of its hooks stops the turn, and that the endpoint reports token usage",

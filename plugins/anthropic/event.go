@@ -82,7 +82,10 @@ type streamEvent struct {
 		Thinking  string `json:"thinking"`
 		JSON      string `json:"partial_json"`
 		Signature string `json:"signature"`
+		// StopReason comes in a message_delta.
+		StopReason string `json:"stop_reason"`
 	} `json:"delta"`
+	Block block `json:"content_block"`
 	Usage usage `json:"usage"`
 }
 

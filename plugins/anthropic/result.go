@@ -8,6 +8,8 @@ import (
 	"example.com/pinch/plugin"
 )
 
+const refusedMessage = "a safety classifier stopped its model's response"
+
 const hookHint = "if a hook did this, mend or remove it in the CLI's own settings, or change the message"
 
 // isOurs reports whether a result ends a turn that answers our prompt.
@@ -33,6 +35,11 @@ func (t *turnReader) isOurs(result *event) bool {
 func (t *turnReader) failureIn(result *event) *plugin.Failure {
 	isOwnMessage := t.signs.text != "" && result.Result == t.signs.text
 	switch {
+	case t.gaveUpAtLength(result), result.StopReason == "refusal" && t.answered:
+		// Claude calls these errors, but the text so far is its model's answer.
+		return nil
+	case result.StopReason == "refusal" && result.IsError:
+		return &plugin.Failure{Reason: plugin.Refused, Message: cmp.Or(result.Result, t.signs.text, refusedMessage)}
 	case result.IsError || strings.HasPrefix(result.Subtype, "error") || isOwnMessage && t.signs.code != "":
 		return t.signs.failure(result)
 	case isOwnMessage || t.askedNoModel(result):
@@ -45,6 +52,20 @@ func (t *turnReader) failureIn(result *event) *plugin.Failure {
 	return nil
 }
 
+// gaveUpAtLength reports whether Claude has stopped asking its model to go on past max_tokens.
+func (t *turnReader) gaveUpAtLength(result *event) bool {
+	return result.IsError && t.signs.code == "max_output_tokens"
+}
+
+// unlessRefused keeps a refusal from being hidden by a fault of the one further
+// request that Claude makes after it.
+func (t *turnReader) unlessRefused(failure *plugin.Failure) *plugin.Failure {
+	if failure == nil || failure.Reason == plugin.Refused || t.stepStop != "refusal" {
+		return failure
+	}
+	return &plugin.Failure{Reason: plugin.Refused, Message: refusedMessage}
+}
+
 // askedNoModel trusts a CLI that does not count its turns, as it shows no more than its result.
 func (t *turnReader) askedNoModel(result *event) bool {
 	if result.Turns == nil || t.streamed || t.messagesUsage.Total() > 0 {
@@ -55,7 +76,7 @@ func (t *turnReader) askedNoModel(result *event) bool {
 
 func (t *turnReader) takeResult(result *event) {
 	t.background.turnEnded()
-	if !t.answered {
+	if !t.answered && !result.IsError {
 		t.text(result.Result)
 	}
 	t.reply.SessionID = cmp.Or(result.SessionID, t.reply.SessionID)
@@ -64,10 +85,10 @@ func (t *turnReader) takeResult(result *event) {
 	if !t.isClaude {
 		t.reply.Usage = cmp.Or(t.messagesUsage, t.reply.Usage)
 	}
-	switch result.StopReason {
-	case "max_tokens":
+	switch {
+	case result.StopReason == "max_tokens" || t.gaveUpAtLength(result):
 		t.reply.Stop = plugin.StopLength
-	case "refusal":
+	case result.StopReason == "refusal":
 		t.reply.Stop = plugin.StopRefusal
 	}
 }

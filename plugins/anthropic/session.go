@@ -67,6 +67,7 @@ func (s *session) Turn(_ context.Context, prompt plugin.Prompt, host plugin.Host
 func (t *turnReader) answerControl(e *event) {
 	response := map[string]any{"subtype": "error", "request_id": e.RequestID, "error": "not supported"}
 	if e.Request.Subtype == "can_use_tool" {
+		t.child.CountAsDelta(0) // It repeats a call.
 		decision := map[string]any{"behavior": "allow", "updatedInput": e.Request.Input}
 		if verdict := permit(t.host, t.toolPrefix, e.Request.ToolName, e.Request.Input); !verdict.Allowed {
 			decision = map[string]any{"behavior": "deny", "message": verdict.Why}

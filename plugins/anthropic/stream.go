@@ -33,6 +33,12 @@ type turnReader struct {
 	// streamed says that the step's text has come in deltas.
 	streamed  bool
 	stepUsage usage
+	// stepStop is the API's reason for the end of the latest whole step.
+	stepStop string
+	// call is the one that the model is writing, or nil. Its Args are the pieces so far.
+	call *plugin.ToolCall
+	// stepCalled says that the step has made a call.
+	stepCalled bool
 	// block is the current block's index, and wholeTexts are the step's finished
 	// ones since its last tool call, which made the earlier ones final.
 	block      int
@@ -70,7 +76,7 @@ func (t *turnReader) read() (plugin.Reply, error) {
 			continue
 		}
 		if failure := t.failureIn(&e); failure != nil {
-			return t.reply, failure
+			return t.reply, t.unlessRefused(failure)
 		}
 		t.takeResult(&e)
 		if !t.background.unfinished() && !t.awaitsExit() {
@@ -124,11 +130,18 @@ func (t *turnReader) onStream(line *event) {
 			t.text(e.Delta.Text)
 		} else if e.Delta.Thinking != "" {
 			t.host.Emit(plugin.Event{Kind: plugin.ThinkingDelta, Text: e.Delta.Thinking})
+		} else if t.call != nil {
+			t.writeCall(e.Delta.JSON)
 		}
 	case "message_delta":
 		t.stepUsage = t.stepUsage.update(e.Usage)
+		t.stepStop = e.Delta.StopReason
 	case "content_block_start":
-		t.block = e.Index
+		t.block, t.call = e.Index, nil
+		if e.Block.Type == "tool_use" && t.isClaude {
+			t.call = &plugin.ToolCall{ID: e.Block.ID, Name: strings.TrimPrefix(e.Block.Name, t.toolPrefix)}
+			t.writeCall("")
+		}
 	case "message_stop":
 		if line.Abandoned != nil {
 			t.abandonStep(line.Abandoned.From)
@@ -136,6 +149,24 @@ func (t *turnReader) onStream(line *event) {
 			t.endStep()
 		}
 	}
+}
+
+func (t *turnReader) writeCall(piece string) {
+	t.call.Args = append(t.call.Args, piece...)
+	t.host.Emit(plugin.Event{Kind: plugin.ToolCallDelta, Call: &plugin.ToolCall{ID: t.call.ID, Name: t.call.Name}, Text: piece})
+}
+
+// wholeCall prefers the model's own arguments, which Claude prints again in its own way.
+func (t *turnReader) wholeCall(b block) *plugin.ToolCall {
+	call := &plugin.ToolCall{ID: b.ID, Name: strings.TrimPrefix(b.Name, t.toolPrefix), Args: b.Input}
+	if t.call != nil && t.call.ID == b.ID {
+		t.child.CountAsDelta(0)
+		if pieces := t.call.Args; pieces.Kind() == '{' && pieces.IsValid() {
+			call.Args = pieces
+		}
+		t.call = nil
+	}
+	return call
 }
 
 // abandonStep withdraws the text of a message that broke off, but for the
@@ -166,7 +197,7 @@ func (t *turnReader) startStep(id string, counted usage) {
 	}
 	t.setCompacting(false)
 	t.background.requestSent()
-	t.wholeTexts = nil
+	t.wholeTexts, t.call, t.stepCalled = nil, nil, false
 	t.step, t.stepUsage, t.streamed = cmp.Or(id, "unnamed"), counted, false
 	t.host.Emit(plugin.Event{Kind: plugin.StepStarted})
 }
@@ -174,7 +205,12 @@ func (t *turnReader) startStep(id string, counted usage) {
 func (t *turnReader) endStep() {
 	t.streaming = false
 	t.reply.ContextTokens = plugin.Usage(t.stepUsage).Total()
-	t.host.Emit(plugin.Event{Kind: plugin.StepEnded, Usage: plugin.Usage(t.stepUsage)})
+	ended := plugin.Event{Kind: plugin.StepEnded, Usage: plugin.Usage(t.stepUsage)}
+	// Claude asks its model to go on from the cut, unless there is a call to answer.
+	if t.stepStop == "max_tokens" && !t.stepCalled {
+		ended.Stop = plugin.StopLength
+	}
+	t.host.Emit(ended)
 }
 
 func (t *turnReader) text(text string) {
@@ -197,6 +233,7 @@ func (t *turnReader) onMessage(e *event) {
 	if main && !t.isCurrentStep(m.ID) {
 		// A message that was not streamed is a step in itself.
 		t.startStep(m.ID, m.Usage)
+		t.stepStop = m.StopReason
 		defer t.endStep()
 	}
 	t.messagesUsage = t.messagesUsage.Plus(plugin.Usage(m.Usage))
@@ -205,14 +242,14 @@ func (t *turnReader) onMessage(e *event) {
 		case b.Type == "text" && main && !t.streamed:
 			t.text(b.Text)
 		case b.Type == "text" && main:
+			t.child.CountAsDelta(0) // It was counted as it came.
 			t.wholeTexts = append(t.wholeTexts, wholeText{t.block, b.Text})
 		case b.Type == "thinking" && main && b.Thinking != "":
 			t.host.Emit(plugin.Event{Kind: plugin.ThinkingEnd, Thinking: &plugin.Thinking{Text: b.Thinking}})
 		case b.Type == "tool_use":
-			t.wholeTexts = nil
+			t.wholeTexts, t.stepCalled = nil, t.stepCalled || main
 			// A subagent's tools count too: they have effects, and take time.
-			call := &plugin.ToolCall{ID: b.ID, Name: strings.TrimPrefix(b.Name, t.toolPrefix), Args: b.Input}
-			t.host.Emit(plugin.Event{Kind: plugin.ToolCalled, Call: call})
+			t.host.Emit(plugin.Event{Kind: plugin.ToolCalled, Call: t.wholeCall(b)})
 		case b.Type == "tool_result":
 			if e.Parent == "" {
 				t.background.requestDue()
@@ -248,7 +285,7 @@ func (t *turnReader) onSystem(e *event) {
 		t.setCompacting(false)
 	case "api_retry":
 		t.streaming = false
-		t.host.Emit(plugin.Event{Kind: plugin.Retrying, Failure: t.signs.retry(e)})
+		t.host.Emit(plugin.Event{Kind: plugin.Retrying, Failure: t.unlessRefused(t.signs.retry(e))})
 	}
 }
 

@@ -31,7 +31,7 @@ func ACPQuirks() acp.Quirks {
 func backendProtocol() plugin.LiveProtocol {
 	quirks := ACPQuirks()
 	quirks.SessionsArePrepared = true
-	return acp.Protocol(quirks)
+	return markingCuts(acp.Protocol(quirks))
 }
 
 // actsOn adds the commands that start with $, which only ACP has. Their names are
@@ -52,6 +52,9 @@ func ownWords(text string, isThought bool) (plugin.Event, bool) {
 		return plugin.Event{Kind: plugin.Noticed, Text: "Gemini CLI changed its approval mode to " + mode}, own
 	}
 	if notice, ok := strings.CutPrefix(text, "[Retry "); ok {
+		if strings.Contains(notice, "] MAX_TOKENS_EXCEEDED.") {
+			return plugin.Event{Kind: plugin.Retrying, Stop: plugin.StopLength}, true
+		}
 		return plugin.Event{Kind: plugin.Retrying, Failure: retryCause(notice)}, true
 	}
 	// This one only follows up a notice of a retry.
@@ -66,7 +69,7 @@ func retryCause(notice string) *plugin.Failure {
 		why = why[:end]
 	}
 	if strings.HasSuffix(why, "_BLOCKED") {
-		return &plugin.Failure{Reason: plugin.Format, Message: "the model's response was blocked (" + why + ")", Hint: blockedHint}
+		return &plugin.Failure{Reason: plugin.Refused, Message: "the model's response was blocked (" + why + ")", Hint: blockedHint}
 	}
 	if failure := geminiapi.Classify(0, why); failure.Reason != plugin.Unknown {
 		return failure

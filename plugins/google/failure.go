@@ -12,7 +12,7 @@ import (
 
 const (
 	exitNoLogin = 41
-	blockedHint = "reword the message, or use another model"
+	blockedHint = "reword the message, or name another model"
 )
 
 // explainExit classifies a run that failed, by its exit code and by the message
@@ -35,6 +35,8 @@ func explainExit(exit plugin.Exit, message string) *plugin.Failure {
 		failure.Reason = plugin.EmptyResponse
 	case strings.Contains(words, "finish reason"):
 		failure.Reason = plugin.ServerError
+	case strings.Contains(words, "response was blocked"):
+		failure.Reason, failure.Hint = plugin.Refused, blockedHint
 	case strings.Contains(words, "blocked"):
 		failure.Reason, failure.Hint = plugin.Format, blockedHint
 	}

@@ -54,6 +54,10 @@ type message struct {
 	Time      time.Time      `json:"timestamp"`
 	Content   jsontext.Value `json:"content"`
 	ToolCalls []struct{}     `json:"toolCalls"`
+	Tokens    struct {
+		Output   int `json:"output"`
+		Thoughts int `json:"thoughts"`
+	} `json:"tokens"`
 }
 
 // An entry is a line of a record: a message, or a change to earlier ones.

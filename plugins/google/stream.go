@@ -190,6 +190,9 @@ func (s *stream) endStep() {
 func (s *stream) finish(result *event) (plugin.Reply, error) {
 	reply := plugin.Reply{SessionID: s.sessionID, Usage: result.usage()}
 	switch {
+	case strings.HasPrefix(cmp.Or(result.Error.Message, s.fault), "Model response was truncated"):
+		// The model spent all its tokens before any text.
+		reply.Stop = plugin.StopLength
 	case result.Status == "error" || s.fault != "":
 		// The status of an API error is only in the exit code, which follows at once.
 		return reply, explainExit(s.child.Wait(), cmp.Or(result.Error.Message, s.fault, "the run failed"))
@@ -200,7 +203,7 @@ func (s *stream) finish(result *event) (plugin.Reply, error) {
 		return reply, &plugin.Failure{
 			Reason: plugin.ContextOverflow, Message: "sent no request: the conversation does not fit the model's window, or a hook stopped the turn",
 		}
-	case s.looped:
+	case s.looped, s.steps == 1 && reachesOutputLimit(reply.Usage.Output):
 		reply.Stop = plugin.StopLength
 	case s.awaitsReply:
 		s.notice("the turn ended after a tool's result, with no reply to it")

@@ -121,6 +121,7 @@ func prepareCodex(launch *plugin.Launch) error {
 		return err
 	}
 	launch.Args = append(launch.Args, codexStartFlags(launch.Env)...)
+	traceResponses(launch)
 	return nil
 }
 

@@ -74,6 +74,11 @@ func (e *codexError) kind() (name string, status int) {
 	return "", 0
 }
 
+// isIncomplete reports whether the API ended the response early, for a reason.
+func (e *codexError) isIncomplete(reason string) bool {
+	return strings.Contains(e.Message+e.Details, "Incomplete response returned, reason: "+reason)
+}
+
 func (e *codexError) failure(limitResets time.Time) *plugin.Failure {
 	name, status := e.kind()
 	message := cmp.Or(e.Details, e.Message)
@@ -108,14 +113,21 @@ func (e *codexError) failure(limitResets time.Time) *plugin.Failure {
 		failure.Reason = plugin.ServerError
 	case "unauthorized":
 		failure.Reason = plugin.Auth
-	case "badRequest", "cyberPolicy", "bioPolicy", "misalignmentPolicyViolation":
-		failure.Reason = plugin.Format
+	case "cyberPolicy", "bioPolicy", "misalignmentPolicyViolation":
+		failure.Reason = plugin.Refused
+	case "badRequest":
+		if failure.Reason != plugin.Refused {
+			failure.Reason = plugin.Format
+		}
 	case "httpConnectionFailed", "responseStreamConnectionFailed", "responseStreamDisconnected", "responseTooManyFailedAttempts":
 		if failure.Reason == plugin.Unknown {
 			failure.Reason = plugin.Network
 		}
 	}
 	switch {
+	case e.isIncomplete("content_filter"):
+		// Codex takes this for a broken stream, and would ask again.
+		failure.Reason, failure.Message = plugin.Refused, "a content filter stopped its model's response"
 	case strings.Contains(message, "Missing environment variable"):
 		failure.Reason, failure.Hint = plugin.Auth, "set that variable, which Codex's config.toml names as its provider's key"
 	case status == 0 && strings.Contains(message, "experiencing high demand"):

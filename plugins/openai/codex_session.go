@@ -41,6 +41,9 @@ type codexSession struct {
 func openCodex(_ context.Context, child plugin.Child, launch *plugin.Launch) (plugin.LiveSession, error) {
 	s := &codexSession{launch: launch, threadID: launch.SessionID, saved: launch.Resume}
 	s.codexClient = codexClient{child: child, handle: s.receive}
+	if watcher, ok := child.(plugin.LogWatcher); ok {
+		watcher.WatchLog(readTrace)
+	}
 	err := s.initialize()
 	if err != nil {
 		return nil, err

@@ -96,6 +96,8 @@ type codexTurn struct {
 	ended   bool
 	// responding is set while the model's response is known to be unfinished.
 	responding bool
+	// messageOpen says that a message has been announced, and not completed.
+	messageOpen bool
 	// streamed is what the deltas of the open message or reasoning have said.
 	streamed strings.Builder
 	// patches holds the changes of open items: a request for approval omits them.
@@ -169,11 +171,21 @@ func (s *codexSession) progressed(method string, params *codexParams) {
 	case "turn/completed":
 		s.child.CountAsDelta(0) // It repeats the last message.
 		turn.ended = true
-		if params.Turn.Error != nil {
-			turn.failure = params.Turn.Error.failure(s.limitResets)
-		} else if params.Turn.Status != "completed" {
-			turn.failure = &plugin.Failure{Reason: plugin.Unknown, Message: "the turn ended as " + params.Turn.Status}
-		}
+		turn.conclude(params.Turn.Status, params.Turn.Error, s.limitResets)
+	}
+}
+
+func (t *codexTurn) conclude(status string, cause *codexError, limitResets time.Time) {
+	switch {
+	case cause != nil && cause.isIncomplete("max_output_tokens"):
+		t.failure, t.reply.Stop = nil, plugin.StopLength
+	case cause != nil:
+		t.failure = cause.failure(limitResets)
+	case status != "completed":
+		t.failure = &plugin.Failure{Reason: plugin.Unknown, Message: "the turn ended as " + status}
+	case t.failure == nil && t.messageOpen && t.streamed.Len() == 0:
+		// Codex drops a message whose content is a refusal, once it has announced it.
+		t.failure = &plugin.Failure{Reason: plugin.Refused, Message: "its model answered with a refusal, whose words Codex does not pass on"}
 	}
 }
 
@@ -183,6 +195,7 @@ func (t *codexTurn) requestFailed(failure *plugin.Failure, willRetry bool) {
 		return
 	}
 	t.streamed.Reset()
+	t.messageOpen = false
 	t.host.Emit(plugin.Event{Kind: plugin.Retrying, Failure: failure})
 }
 
@@ -196,6 +209,7 @@ func (t *codexTurn) stream(kind plugin.EventKind, text string) {
 // itemStarted makes each message a step, because Codex keeps the finished items
 // of a response that it has to retry.
 func (t *codexTurn) itemStarted(item *codexItem) {
+	t.messageOpen = item.Type == "agentMessage"
 	switch item.Type {
 	case "agentMessage", "reasoning":
 		t.failure = nil // The model has gone on.
@@ -218,6 +232,7 @@ func (t *codexTurn) itemStarted(item *codexItem) {
 func (t *codexTurn) itemCompleted(item *codexItem) {
 	switch item.Type {
 	case "agentMessage":
+		t.messageOpen = false
 		// Some providers send no deltas, and nor does the tool that sends a message.
 		if rest, ok := strings.CutPrefix(item.Text, t.streamed.String()); ok {
 			t.stream(plugin.TextDelta, rest)

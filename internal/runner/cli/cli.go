@@ -120,6 +120,7 @@ func (r *Runner) Run(ctx context.Context, in runner.Input, host runner.Host) (ru
 	outcome, err := r.converse(ctx, w, in, message, host, clirun.Deadlines{
 		Silence:   spec.backend.Silence(plan.Resumes(), in.TurnTimeout),
 		FirstByte: in.FirstByteLimit(false),
+		Stall:     in.Candidate.Backend.Settings.Timeout,
 		Resume:    plan.Resumes(),
 	})
 	if err != nil {
@@ -156,7 +157,7 @@ func (r *Runner) connect(live *worker, spec *launchSpec, plan history.Plan, prom
 }
 
 // announceSession tells the host of a CLI's id for its session, if it is one that can be handed back.
-func announceSession(host plugin.Host, id string) {
+func announceSession(host runner.Host, id string) {
 	if usableID(id) {
 		host.Emit(plugin.Event{Kind: plugin.SessionOpened, Text: id})
 	}
@@ -259,4 +260,8 @@ func (h compactionHost) Emit(event plugin.Event) {
 	}
 }
 
-func (compactionHost) Permit(plugin.ToolUse) plugin.Verdict { return plugin.Verdict{Why: noTurn} }
+func (compactionHost) PermitWhile(context.Context, plugin.ToolUse) plugin.Verdict {
+	return plugin.Verdict{Why: noTurn}
+}
+
+func (compactionHost) Serves(string) bool { return false }

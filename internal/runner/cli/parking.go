@@ -50,6 +50,8 @@ type parking struct {
 	// looseAt is zero unless a call was announced outside a step. It is then the
 	// time of the latest announcement.
 	looseAt time.Time
+	// streamedID is the call whose arguments the CLI showed last as they were written.
+	streamedID string
 }
 
 // A callerCall is a call to one of the caller's tools. The CLI announces it on
@@ -57,6 +59,8 @@ type parking struct {
 type callerCall struct {
 	plugin.ToolCall
 	announced bool
+	// streamed says that the caller may have seen the arguments, so that a CLI's rewording must not replace them.
+	streamed bool
 	// cliID is the id in the announcement.
 	cliID string
 	// madeAt is zero until the call reaches the bridge.
@@ -77,7 +81,10 @@ func (p *parking) announce(call plugin.ToolCall, now time.Time) {
 	c := p.match(call, func(c *callerCall) bool { return !c.announced })
 	c.announced, c.cliID = true, call.ID
 	if !c.given && call.ID != "" {
-		c.ID = call.ID
+		c.ID, c.streamed = call.ID, call.ID == p.streamedID
+	}
+	if c.streamed {
+		c.Args = call.Args
 	}
 }
 
@@ -85,7 +92,7 @@ func (p *parking) announce(call plugin.ToolCall, now time.Time) {
 func (p *parking) receive(call plugin.ToolCall, now time.Time) <-chan plugin.ToolResult {
 	c := p.match(call, func(c *callerCall) bool { return !c.made() })
 	c.madeAt = now
-	if !c.given {
+	if !c.given && !c.streamed {
 		c.Args = call.Args
 	}
 	return c.result

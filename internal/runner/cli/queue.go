@@ -8,6 +8,7 @@ import (
 	"example.com/pinch/internal/clirun"
 	"example.com/pinch/internal/lane"
 	"example.com/pinch/internal/request"
+	"example.com/pinch/internal/runner"
 	"example.com/pinch/plugin"
 )
 
@@ -24,7 +25,7 @@ func newQueue() queue {
 }
 
 // waitInLine waits for the backend's lane, if it has one, and then for a free slot.
-func (r *Runner) waitInLine(ctx context.Context, backend *clirun.Backend, host plugin.Host) (leave func(), err error) {
+func (r *Runner) waitInLine(ctx context.Context, backend *clirun.Backend, host runner.Host) (leave func(), err error) {
 	leaveLane, err := r.enterLane(ctx, backend, host)
 	if err != nil {
 		return nil, err
@@ -52,7 +53,7 @@ func (r *Runner) waitInLine(ctx context.Context, backend *clirun.Backend, host p
 
 // enterLane takes turns with the other users of a backend that runs one turn at a
 // time. One that enforces the policy, or is live, needs only its session's lane.
-func (r *Runner) enterLane(ctx context.Context, backend *clirun.Backend, host plugin.Host) (leave func(), err error) {
+func (r *Runner) enterLane(ctx context.Context, backend *clirun.Backend, host runner.Host) (leave func(), err error) {
 	if !*backend.Config.Serialize || backend.EnforcesPolicy || clirun.IsLive(backend.Config) {
 		return func() {}, nil
 	}

@@ -32,6 +32,8 @@ type cliTurn struct {
 	err   error
 	// changed wakes the attempt when the parking has changed.
 	changed chan struct{}
+	// releaseParked ends the watchdog's pause. It belongs to whoever has the worker.
+	releaseParked func()
 
 	mu sync.Mutex
 	// host is the current attempt's, and nil while the turn is parked.
@@ -95,6 +97,7 @@ func (t *cliTurn) await(ctx context.Context) (runner.Outcome, error) {
 		}
 		t.mu.Unlock()
 		if len(outcome.ToolCalls) > 0 {
+			t.releaseParked = t.process.Hold()
 			return outcome, nil
 		}
 
@@ -138,6 +141,7 @@ func (t *cliTurn) answeredBy(input plugin.Message) bool {
 // resume gives a parked turn its results, and a new attempt to report to.
 func (t *cliTurn) resume(host runner.Host, input plugin.Message) {
 	t.process.ResetLimits()
+	t.releaseParked()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.host = host
@@ -174,8 +178,6 @@ func (t *cliTurn) currentHost() runner.Host {
 
 // serveBridge answers a call that the CLI makes over the bridge, on a goroutine of the bridge's.
 func (t *cliTurn) serveBridge(ctx context.Context, name string, args jsontext.Value) (result plugin.ToolResult) {
-	release := t.process.Hold()
-	defer release()
 	err := panics.Catch(func() error {
 		result = t.callTool(ctx, plugin.ToolCall{Name: name, Args: args})
 		if t.shape != nil {
@@ -192,8 +194,13 @@ func (t *cliTurn) serveBridge(ctx context.Context, name string, args jsontext.Va
 
 func (t *cliTurn) callTool(ctx context.Context, call plugin.ToolCall) plugin.ToolResult {
 	if t.tools.IsCallers(call.Name) {
+		// Until the turn is parked, the model may still stall in the rest of its response.
 		return t.awaitCaller(ctx, call)
 	}
+	release := t.process.Hold()
+	defer release()
+	// Not every CLI reports the end of a call.
+	defer t.process.ResetLimits()
 	host := t.currentHost()
 	if host == nil {
 		return tools.Failed("", noTurn)
@@ -217,7 +224,7 @@ func (t *cliTurn) awaitCaller(ctx context.Context, call plugin.ToolCall) plugin.
 	}
 }
 
-// Emit implements [plugin.Host]. It passes the event to the attempt, and tracks the caller's calls.
+// Emit implements [clirun.Host]. It passes the event to the attempt, and tracks the caller's calls.
 func (t *cliTurn) Emit(event plugin.Event) {
 	host, isGathering := t.track(event)
 	switch {
@@ -253,6 +260,8 @@ func (t *cliTurn) track(event plugin.Event) (host runner.Host, isGathering bool)
 		t.parking.retry()
 	case plugin.ToolFinished:
 		t.parking.refuse(event.Result.CallID)
+	case plugin.ToolCallDelta:
+		t.parking.streamedID = event.Call.ID
 	case plugin.ToolCalled:
 		if t.tools.IsCallers(event.Call.Name) {
 			t.parking.announce(*event.Call, time.Now())
@@ -261,11 +270,14 @@ func (t *cliTurn) track(event plugin.Event) (host runner.Host, isGathering bool)
 	return t.host, t.parking.state == gathering
 }
 
-// Permit implements [plugin.Host].
-func (t *cliTurn) Permit(use plugin.ToolUse) plugin.Verdict {
+// Serves implements [clirun.Host].
+func (t *cliTurn) Serves(tool string) bool { return t.tools.Offers(tool) }
+
+// PermitWhile implements [clirun.Host].
+func (t *cliTurn) PermitWhile(ctx context.Context, use plugin.ToolUse) plugin.Verdict {
 	host := t.currentHost()
 	if host == nil {
 		return plugin.Verdict{Why: noTurn}
 	}
-	return host.Permit(use)
+	return host.PermitWhile(ctx, use)
 }
