@@ -110,7 +110,11 @@ func TestClaudesPiecesAreJoined(t *testing.T) {
 	if got := watchedTurn(t, g, "three"); got.Text != "watermelon" || got.Stop != plugin.StopLength || got.Usage.Output != 20 {
 		t.Errorf("after four cuts, got %+v", got)
 	}
-	g.turn(pinch.Turn{Message: "four", Model: "api/model"})
+	model.Enqueue(cutShort("Let me look."), modeltest.Call("session_status", "{}"), modeltest.Text("Done."))
+	if got := watchedTurn(t, g, "four"); got.Text != "Let me look.\n\nDone." {
+		t.Errorf("around a call, got %+v", got)
+	}
+	g.turn(pinch.Turn{Message: "five", Model: "api/model"})
 	assertSeen(t, api.Last(), 1, "kumquat", "pomegranate", "watermelon")
 }
 

@@ -48,6 +48,8 @@ type Builder struct {
 	open *piece
 	// joinNext says that the next text belongs to the paragraph of the last.
 	joinNext bool
+	// cut says that the last mark was a MarkCut.
+	cut bool
 
 	// pieces holds those that are closed. TakeParts has returned the first taken,
 	// and Drop keeps the first marked.
@@ -73,7 +75,7 @@ func (b *Builder) Begin(options Options) {
 	b.taken, b.marked, b.newStep = len(b.pieces), len(b.pieces), len(b.pieces) > 0
 	last := b.lastText()
 	brokeOff := last != nil && !last.ended
-	b.joinNext = brokeOff
+	b.joinNext, b.cut = brokeOff, false
 	if brokeOff || b.endsWithText() {
 		b.seam = newSeam(b.text.String(), brokeOff, brokeOff)
 	}
@@ -233,6 +235,10 @@ func (b *Builder) Add(part plugin.Part) {
 // Mark makes everything so far final.
 func (b *Builder) Mark() {
 	b.Break()
+	if b.cut {
+		// What follows a call is no longer the rest of a text that was cut before it.
+		b.lastText().ended, b.joinNext, b.cut = true, false, false
+	}
 	b.marked = len(b.pieces)
 }
 
@@ -240,7 +246,7 @@ func (b *Builder) Mark() {
 func (b *Builder) MarkCut() {
 	b.Mark()
 	if b.endsWithText() {
-		b.brokeOff, b.joinNext = true, true
+		b.lastText().ended, b.joinNext, b.cut = false, true, true
 	}
 }
 

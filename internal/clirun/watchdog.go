@@ -121,9 +121,12 @@ func (p *Process) overdue(quiet quietTimes, state turnState, deadlines Deadlines
 	case p.child.stderrChars.Load() > p.child.charLimit():
 		return p.child.overLimit(p.child.charLimit(), "bytes on stderr", "maxTurnRawChars")
 	case (cliOverdue || modelOverdue) && p.child.process.Frozen():
+		if cliOverdue {
+			name = "silence watchdog"
+		}
 		return &plugin.Failure{
 			Reason:  plugin.Timeout,
-			Message: fmt.Sprintf("its process was frozen for %s", quiet.cli),
+			Message: fmt.Sprintf("its process was frozen for %s (%s)", quiet.cli, name),
 			Hint:    "find what stopped it with a signal, such as a debugger or a limit on CPU",
 		}
 	case cliOverdue:
