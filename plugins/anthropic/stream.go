@@ -125,12 +125,13 @@ func (t *turnReader) onStream(line *event) {
 		t.startStep(e.Message.ID, e.Message.Usage)
 		t.streaming = true
 	case "content_block_delta":
-		if e.Delta.Text != "" {
+		switch {
+		case e.Delta.Text != "":
 			t.streamed = true
 			t.text(e.Delta.Text)
-		} else if e.Delta.Thinking != "" {
+		case e.Delta.Thinking != "":
 			t.host.Emit(plugin.Event{Kind: plugin.ThinkingDelta, Text: e.Delta.Thinking})
-		} else if t.call != nil {
+		case t.call != nil:
 			t.writeCall(e.Delta.JSON)
 		}
 	case "message_delta":
