@@ -3,8 +3,8 @@
 package e2e
 
 import (
+	"bufio"
 	"context"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -207,13 +207,14 @@ func TestClaudesSlowCallIsStreamedUnderItsID(t *testing.T) {
 	response, err := u.g.open(ctx, "/v1/messages", toJSON(request))
 	w.must(err)
 	defer response.Body.Close()
-	var stream sharedBuffer
-	go func() { _, _ = io.Copy(&stream, response.Body) }() // It ends with the body.
-	w.await("the first piece", func() bool { return strings.Contains(stream.String(), "piece") })
-	close(gate)
-	w.await("the end", func() bool {
-		return strings.Contains(stream.String(), "message_stop") || strings.Contains(stream.String(), "event: error")
-	})
+	var stream strings.Builder
+	for lines := bufio.NewScanner(response.Body); lines.Scan(); {
+		stream.WriteString(lines.Text())
+		// The model goes on only once the client has the first piece.
+		if strings.Contains(lines.Text(), "piece") {
+			close(gate)
+		}
+	}
 	if got := stream.String(); strings.Count(got, `"type":"tool_use"`) != 1 || !strings.Contains(got, "12345678901234567890") || !strings.Contains(got, "message_stop") {
 		t.Error(got)
 	}
