@@ -33,7 +33,8 @@ func TestATurnThatClaudesHookEndsIsAFailure(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t)
 			model := w.connect(claudeCLI)
-			w.chain(claudeCLI.ref())
+			other := w.provider("other", modeltest.OpenAIChat)
+			w.chain(claudeCLI.ref(), "other/model")
 			w.set("tools.exec.security", "full")
 			// A hook that stops Claude once it has answered does no harm.
 			w.addCLISettings(claudeCLI, claudeHook("Stop", stop))
@@ -48,6 +49,9 @@ func TestATurnThatClaudesHookEndsIsAFailure(t *testing.T) {
 			if failed.text() != "" || !strings.Contains(attempt.Error, test.want) || strings.Contains(attempt.Error, "second question") ||
 				!strings.Contains(attempt.Hint, "hook") || !attempt.CoolsUntil.IsZero() {
 				t.Errorf("want a failure that names the hook and earns no cooldown, but %s", failed.outcome)
+			}
+			if other.Count() > 0 {
+				t.Error("what the hook blocked went to the fallback")
 			}
 
 			w.addCLISettings(claudeCLI, object{"hooks": object{}})

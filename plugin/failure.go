@@ -26,8 +26,8 @@ const (
 	EmptyResponse Reason = "empty_response"
 	// Unavailable is a backend that cannot start, such as a missing program.
 	Unavailable Reason = "unavailable"
-	// Refused is a vendor's safety refusal of this request. It is reported, and the
-	// request goes to no other model.
+	// Refused is a vendor's safety refusal of this request, or a block by one of the
+	// owner's hooks. It is reported, and the request goes to no other model.
 	Refused Reason = "refused"
 	Unknown Reason = "unknown"
 )

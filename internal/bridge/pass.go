@@ -152,7 +152,8 @@ func (p *Pass) callTool(ctx context.Context, request *mcp.CallToolRequest) (*mcp
 	defer cancel()
 	if exchange, ok := ctx.Value(requestKey{}).(exchange); ok {
 		defer context.AfterFunc(exchange.ctx, cancel)()
-		defer exchange.reply.keepAlive()()
+		stopKeepAlive := exchange.reply.keepAlive()
+		defer stopKeepAlive()
 	}
 	return toMCP(grant.call(callCtx, request.Params.Name, args)), nil
 }

@@ -57,8 +57,8 @@ func (l layout) sessionID(r record) string {
 	return strings.TrimSpace(r.firstString(l.sessionIDFields...))
 }
 
-// spareSessionID is for a CLI that prints none of its sessionIdFields.
-func (l layout) spareSessionID(r record) string {
+// fallbackSessionID is for a CLI that prints none of its sessionIdFields.
+func (l layout) fallbackSessionID(r record) string {
 	return strings.TrimSpace(r.firstString(l.usual.SessionID...))
 }
 

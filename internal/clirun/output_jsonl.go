@@ -13,8 +13,8 @@ type eventReader struct {
 	host   plugin.Host
 	layout layout
 
-	sessionID, spareSessionID string
-	tally                     usageTally
+	sessionID, fallbackSessionID string
+	tally                        usageTally
 	// failure is the last error, until text shows that the CLI got over it.
 	failure *plugin.Failure
 	// answered says that some response has ended with text, and writing that the
@@ -35,7 +35,7 @@ func readJSONL(child plugin.Child, host plugin.Host, l layout) (plugin.Reply, er
 	if err == nil {
 		err = e.verdict()
 	}
-	return plugin.Reply{SessionID: cmp.Or(e.sessionID, e.spareSessionID), Usage: e.tally.total}, err
+	return plugin.Reply{SessionID: cmp.Or(e.sessionID, e.fallbackSessionID), Usage: e.tally.total}, err
 }
 
 func (e *eventReader) readLine(line []byte) {
@@ -57,7 +57,7 @@ func (e *eventReader) readEvent(r record) {
 		e.sessionID = id
 		e.host.Emit(plugin.Event{Kind: plugin.SessionOpened, Text: id})
 	}
-	e.spareSessionID = cmp.Or(l.spareSessionID(r), e.spareSessionID)
+	e.fallbackSessionID = cmp.Or(l.fallbackSessionID(r), e.fallbackSessionID)
 	usage := l.usage(r)
 	e.tally.note(r, usage)
 

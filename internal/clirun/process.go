@@ -312,6 +312,9 @@ func (p *Process) Terminate() {
 	p.stopStarting()
 }
 
+// AwaitTerminated waits for as long as a process that has been told to end may take.
+func (p *Process) AwaitTerminated() { p.child.process.AwaitTerminated() }
+
 // Close lets the process exit, ends what remains, and removes its files.
 func (p *Process) Close() {
 	_ = p.child.process.Close()

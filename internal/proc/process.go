@@ -179,6 +179,9 @@ func (p *Process) Lingers() bool {
 	return !p.stdout.abandoned.Load() && !p.exitsWithin(lingerGrace)
 }
 
+// AwaitTerminated waits for as long as a process that has been told to end may take.
+func (p *Process) AwaitTerminated() { p.exitsWithin(2 * termGrace) }
+
 func (p *Process) exitsWithin(limit time.Duration) bool {
 	timer := time.NewTimer(limit)
 	defer timer.Stop()

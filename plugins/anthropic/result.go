@@ -31,7 +31,8 @@ func (t *turnReader) isOurs(result *event) bool {
 // it a success when a hook ends the turn, or when it answers a command itself.
 //
 // Those are not classified by their words, which are not an API's: a hook that
-// speaks of a quota must not cool the backend down.
+// speaks of a quota must not cool the backend down. They are refusals, since what the
+// owner's hook keeps from one vendor must not go to the next.
 func (t *turnReader) failureIn(result *event) *plugin.Failure {
 	isOwnMessage := t.signs.text != "" && result.Result == t.signs.text
 	switch {
@@ -45,9 +46,9 @@ func (t *turnReader) failureIn(result *event) *plugin.Failure {
 	case isOwnMessage || t.askedNoModel(result):
 		// The prompt is cut off, since a failure's text is logged.
 		words, _, _ := strings.Cut(result.Result, "Original prompt:")
-		return &plugin.Failure{Reason: plugin.Format, Message: "ended the turn without its model: " + cmp.Or(words, "it gave no reason"), Hint: hookHint}
+		return &plugin.Failure{Reason: plugin.Refused, Message: "ended the turn without its model: " + cmp.Or(words, "it gave no reason"), Hint: hookHint}
 	case !slices.Contains([]string{"", "completed", "stop_hook_prevented"}, result.Terminal):
-		return &plugin.Failure{Reason: plugin.Format, Message: "ended the turn before its model had answered (" + result.Terminal + ")", Hint: hookHint}
+		return &plugin.Failure{Reason: plugin.Refused, Message: "ended the turn before its model had answered (" + result.Terminal + ")", Hint: hookHint}
 	}
 	return nil
 }

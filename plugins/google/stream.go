@@ -197,7 +197,7 @@ func (s *stream) finish(result *event) (plugin.Reply, error) {
 		// The status of an API error is only in the exit code, which follows at once.
 		return reply, explainExit(s.child.Wait(), cmp.Or(result.Error.Message, s.fault, "the run failed"))
 	case s.hookBlock != "":
-		return reply, &plugin.Failure{Reason: plugin.Unknown, Message: s.hookBlock, Hint: "check the hooks in Gemini CLI's settings"}
+		return reply, &plugin.Failure{Reason: plugin.Refused, Message: s.hookBlock, Hint: "check the hooks in Gemini CLI's settings"}
 	case s.steps == 0 && result.Stats != nil && reply.Usage.Total() == 0:
 		// The CLI reports success, and no reason, when it withholds a request.
 		return reply, &plugin.Failure{

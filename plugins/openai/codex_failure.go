@@ -159,5 +159,5 @@ func (h *codexHook) failure() *plugin.Failure {
 	for _, entry := range h.Entries {
 		message += ": " + entry.Text
 	}
-	return &plugin.Failure{Reason: plugin.Format, Message: message, Hint: "see the hooks in Codex's requirements.toml"}
+	return &plugin.Failure{Reason: plugin.Refused, Message: message, Hint: "see the hooks in Codex's requirements.toml"}
 }

@@ -47,9 +47,9 @@ type parking struct {
 	calls []*callerCall
 	// stepOpen says that the CLI is printing a response of its model.
 	stepOpen bool
-	// looseAt is zero unless a call was announced outside a step. It is then the
+	// outsideStepAt is zero unless a call was announced outside a step. It is then the
 	// time of the latest announcement.
-	looseAt time.Time
+	outsideStepAt time.Time
 	// streamedID is the call whose arguments the CLI showed last as they were written.
 	streamedID string
 }
@@ -75,8 +75,8 @@ func (c *callerCall) made() bool { return !c.madeAt.IsZero() }
 
 // announce takes a call that the CLI has printed.
 func (p *parking) announce(call plugin.ToolCall, now time.Time) {
-	if !p.stepOpen || !p.looseAt.IsZero() {
-		p.looseAt = now
+	if !p.stepOpen || !p.outsideStepAt.IsZero() {
+		p.outsideStepAt = now
 	}
 	c := p.match(call, func(c *callerCall) bool { return !c.announced })
 	c.announced, c.cliID = true, call.ID
@@ -128,7 +128,7 @@ func (p *parking) match(call plugin.ToolCall, unmatched func(*callerCall) bool) 
 
 // retry forgets the calls of a response that the CLI is about to ask for again.
 func (p *parking) retry() {
-	p.stepOpen, p.looseAt = false, time.Time{}
+	p.stepOpen, p.outsideStepAt = false, time.Time{}
 	p.dropUnmade(func(*callerCall) bool { return true })
 }
 
@@ -157,7 +157,7 @@ func (p *parking) settle() {
 // waits on a call, and its response has no more to come. It returns false if that
 // takes another event.
 func (p *parking) parksAt() (at time.Time, known bool) {
-	if p.state != gathering || p.stepOpen && p.looseAt.IsZero() {
+	if p.state != gathering || p.stepOpen && p.outsideStepAt.IsZero() {
 		return at, false
 	}
 	for _, c := range p.calls {
@@ -176,7 +176,7 @@ func (p *parking) parksAt() (at time.Time, known bool) {
 	if p.stepOpen {
 		grace = openStepGrace
 	}
-	if quietFrom := p.looseAt.Add(grace); quietFrom.After(at) {
+	if quietFrom := p.outsideStepAt.Add(grace); quietFrom.After(at) {
 		at = quietFrom
 	}
 	return at, known
@@ -187,7 +187,7 @@ func (p *parking) park(now time.Time) (calls []plugin.ToolCall) {
 	if at, known := p.parksAt(); !known || at.After(now) {
 		return nil
 	}
-	p.state, p.looseAt = parked, time.Time{}
+	p.state, p.outsideStepAt = parked, time.Time{}
 	for _, c := range p.calls {
 		if !c.given {
 			c.given = true

@@ -22,10 +22,11 @@ const noTurn = "no turn is running"
 // calls the caller's tools: each call ends our turn, and the CLI waits, parked,
 // until the next one brings the result.
 type cliTurn struct {
-	process *clirun.Process
-	tools   tools.Set
-	shape   func(plugin.ToolResult) plugin.ToolResult
-	cancel  context.CancelCauseFunc
+	process   *clirun.Process
+	tools     tools.Set
+	shape     func(plugin.ToolResult) plugin.ToolResult
+	cancel    context.CancelCauseFunc
+	cancelled <-chan struct{}
 	// done is closed once reply and err are set.
 	done  chan struct{}
 	reply plugin.Reply
@@ -69,7 +70,7 @@ func (w *worker) begin(in runner.Input, prompt plugin.Prompt, host runner.Host, 
 	ctx, cancel := context.WithCancelCause(context.Background())
 	turn := &cliTurn{
 		process: w.process, tools: in.Tools, shape: in.Candidate.Backend.CLI.ShapeResult, host: host,
-		cancel: cancel, done: make(chan struct{}), changed: make(chan struct{}, 1),
+		cancel: cancel, cancelled: ctx.Done(), done: make(chan struct{}), changed: make(chan struct{}, 1),
 	}
 	revoke := func() {}
 	if w.pass != nil {
@@ -78,8 +79,8 @@ func (w *worker) begin(in runner.Input, prompt plugin.Prompt, host runner.Host, 
 	w.prompted = time.Now()
 	go func() {
 		defer close(turn.done)
-		defer cancel(nil)
 		defer revoke()
+		defer cancel(nil)
 		defer panics.Recover(&turn.err)
 		turn.reply, turn.err = turn.process.Turn(ctx, prompt, turn, deadlines)
 	}()
@@ -187,7 +188,13 @@ func (t *cliTurn) serveBridge(ctx context.Context, name string, args jsontext.Va
 	})
 	if err != nil {
 		t.cancel(err)
-		return tools.Failed("", err.Error())
+		result = tools.Failed("", err.Error())
+	}
+	select {
+	case <-t.cancelled:
+		// A CLI that got any result while it exits would call its model once more.
+		t.process.AwaitTerminated()
+	default:
 	}
 	return result
 }
