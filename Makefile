@@ -16,7 +16,7 @@ root_run = $(if $(filter .,$(RUN)),AsRoot,$(if $(findstring AsRoot,$(RUN)),$(RUN
 with_releases = $(if $(filter .,$(RUN))$(findstring Release,$(RUN)),releases)
 # e2e is a module of its own, so that users of the library do not inherit what it needs.
 e2e = go -C e2e test -tags e2e -count=1 -timeout=60m $(TESTFLAGS)
-golangci = run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0 run
+golangci = run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.16.0 run
 npm_install = npm ls >/dev/null 2>&1 || npm ci --no-audit --no-fund
 
 .PHONY: build dist installs test lint e2e bench chaos fuzz programs releases

@@ -2,13 +2,12 @@ package pinch_test
 
 import (
 	"context"
+	"encoding/json/jsontext"
 	"fmt"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"example.com/pinch"
 	"example.com/pinch/modeltest"

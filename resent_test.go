@@ -1,14 +1,13 @@
 package pinch_test
 
 import (
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"example.com/pinch"
 	"example.com/pinch/modeltest"

@@ -11,6 +11,8 @@ package command
 //     colour off, and TERM=dumb both.
 
 import (
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"io"
@@ -20,8 +22,6 @@ import (
 	"syscall"
 	"unicode"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/term"
 	"golang.org/x/text/width"
 )

@@ -2,10 +2,9 @@ package conformance
 
 import (
 	"context"
+	"encoding/json/jsontext"
 	"fmt"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"example.com/pinch"
 	"example.com/pinch/modeltest"

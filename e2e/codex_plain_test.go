@@ -3,12 +3,11 @@
 package e2e
 
 import (
+	"encoding/json/v2"
 	"fmt"
 	"path/filepath"
 	"strings"
 	"testing"
-
-	"github.com/go-json-experiment/json"
 
 	"example.com/pinch"
 	"example.com/pinch/modeltest"

@@ -4,14 +4,13 @@ package e2e
 
 import (
 	"bufio"
+	"encoding/json/v2"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
-
-	"github.com/go-json-experiment/json"
 
 	"example.com/pinch/internal/gatewayapi"
 	"example.com/pinch/modeltest"

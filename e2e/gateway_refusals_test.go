@@ -4,13 +4,12 @@ package e2e
 
 import (
 	"context"
+	"encoding/json/v2"
 	"fmt"
 	"net"
 	"net/http"
 	"strings"
 	"testing"
-
-	"github.com/go-json-experiment/json"
 
 	"example.com/pinch"
 	"example.com/pinch/modeltest"

@@ -3,12 +3,11 @@
 package e2e
 
 import (
+	"encoding/json/v2"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-
-	"github.com/go-json-experiment/json"
 
 	"example.com/pinch/modeltest"
 	"example.com/pinch/plugin"

@@ -4,13 +4,12 @@ package e2e
 
 import (
 	"context"
+	"encoding/json/v2"
 	"io"
 	"net/http"
 	"slices"
 	"strings"
 	"syscall"
-
-	"github.com/go-json-experiment/json"
 
 	"example.com/pinch"
 	"example.com/pinch/internal/gatewayapi"

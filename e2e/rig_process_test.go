@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"bytes"
+	"encoding/json/v2"
 	"fmt"
 	"io"
 	"os"
@@ -15,7 +16,6 @@ import (
 	"time"
 
 	"github.com/creack/pty"
-	"github.com/go-json-experiment/json"
 
 	"example.com/pinch"
 	"example.com/pinch/modeltest"

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"context"
+	"encoding/json/jsontext"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
@@ -11,8 +12,6 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"example.com/pinch/internal/bridge"
 	"example.com/pinch/plugin"

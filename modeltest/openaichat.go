@@ -2,10 +2,9 @@ package modeltest
 
 import (
 	"cmp"
+	"encoding/json/v2"
 	"io"
 	"net/http"
-
-	"github.com/go-json-experiment/json"
 )
 
 // openAI is what OpenAI's two protocols share.

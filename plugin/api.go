@@ -2,9 +2,8 @@ package plugin
 
 import (
 	"context"
+	"encoding/json/jsontext"
 	"net/http"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // An API speaks one vendor protocol over HTTP. It makes one request and never

@@ -1,9 +1,8 @@
 package plugin
 
 import (
+	"encoding/json/jsontext"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // A Role says who wrote a message. Tool results are parts of user messages.

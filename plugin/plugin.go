@@ -7,8 +7,7 @@ package plugin
 
 import (
 	"context"
-
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json/jsontext"
 )
 
 // A Plugin adds backends, formats or tools to an engine. It is called once for

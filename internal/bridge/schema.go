@@ -1,7 +1,7 @@
 package bridge
 
 import (
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json/jsontext"
 
 	"example.com/pinch/plugin"
 )

@@ -17,8 +17,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"example.com/pinch/plugin"
 )
@@ -150,8 +149,8 @@ func (c *claude) turn() object {
 
 // step prints one message of the model, and runs its calls over the bridge.
 func (c *claude) step(reply response) (text string, done bool) {
-	message := object{"id": "msg_" + uuid.NewString(), "role": "assistant", "content": reply.Content, "usage": reply.Usage}
-	c.keep(uuid.NewString(), object{"role": "assistant", "content": reply.Content})
+	message := object{"id": "msg_" + uuid.New().String(), "role": "assistant", "content": reply.Content, "usage": reply.Usage}
+	c.keep(uuid.New().String(), object{"role": "assistant", "content": reply.Content})
 	say(object{"type": "assistant", "message": message})
 	var results []object
 	for _, block := range reply.Content {
@@ -171,7 +170,7 @@ func (c *claude) step(reply response) (text string, done bool) {
 		say(object{"type": "user", "message": object{"role": "user", "content": results[len(results)-1:]}})
 	}
 	if len(results) > 0 {
-		c.keep(uuid.NewString(), object{"role": "user", "content": results})
+		c.keep(uuid.New().String(), object{"role": "user", "content": results})
 	}
 	return text, len(results) == 0
 }

@@ -5,10 +5,9 @@ package jsonbody
 import (
 	"bytes"
 	"encoding/base64"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"io"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Options sort map keys, so that equal values give equal bytes, and replace bad UTF-8.

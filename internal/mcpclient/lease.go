@@ -2,12 +2,11 @@ package mcpclient
 
 import (
 	"context"
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"sync"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"example.com/pinch/internal/config"
 	"example.com/pinch/plugin"

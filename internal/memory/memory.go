@@ -4,6 +4,7 @@ package memory
 
 import (
 	"context"
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,8 +12,6 @@ import (
 	"path"
 	"strings"
 	"syscall"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"example.com/pinch/internal/textfile"
 	"example.com/pinch/plugin"

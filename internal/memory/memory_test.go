@@ -1,13 +1,12 @@
 package memory
 
 import (
+	"encoding/json/jsontext"
 	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"example.com/pinch/plugin"
 )

@@ -1,14 +1,13 @@
 package policy
 
 import (
+	"encoding/json/jsontext"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"example.com/pinch/internal/config"
 )

@@ -9,8 +9,7 @@ import (
 	"maps"
 	"strings"
 	"time"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"example.com/pinch/internal/config"
 	"example.com/pinch/internal/history"
@@ -154,7 +153,7 @@ func (s Sessions) newBase(agent string, caller request.Caller, messages []plugin
 func newSession(agent string, caller request.Caller) *store.Session {
 	now := time.Now()
 	return &store.Session{
-		ID: uuid.NewString(), Agent: agent, Account: caller.Account, Channel: caller.Channel, Key: caller.SessionKey,
+		ID: uuid.New().String(), Agent: agent, Account: caller.Account, Channel: caller.Channel, Key: caller.SessionKey,
 		Created: now, Updated: now, State: store.State{User: caller.User},
 	}
 }

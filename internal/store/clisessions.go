@@ -2,12 +2,11 @@ package store
 
 import (
 	"database/sql"
+	"encoding/json/v2"
 	"errors"
 	"math"
 	"path/filepath"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"example.com/pinch/plugin"
 )

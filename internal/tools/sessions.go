@@ -3,11 +3,10 @@ package tools
 import (
 	"cmp"
 	"context"
+	"encoding/json/jsontext"
 	"errors"
 	"slices"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"example.com/pinch/internal/config"
 	"example.com/pinch/internal/history"

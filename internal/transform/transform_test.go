@@ -1,12 +1,11 @@
 package transform
 
 import (
+	"encoding/json/jsontext"
 	"math/rand/v2"
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"example.com/pinch/plugin"
 )

@@ -1,12 +1,12 @@
 package wire
 
 import (
+	"encoding/json/jsontext"
 	"errors"
 	"reflect"
 	"strings"
 	"testing"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"pgregory.net/rapid"
 
 	"example.com/pinch/plugin"

@@ -2,8 +2,7 @@ package acp
 
 import (
 	"cmp"
-
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json/jsontext"
 
 	"example.com/pinch/plugin"
 )

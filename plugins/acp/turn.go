@@ -1,11 +1,10 @@
 package acp
 
 import (
+	"encoding/json/jsontext"
 	"fmt"
 	"strings"
 	"sync"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"example.com/pinch/plugin"
 )

@@ -2,9 +2,8 @@ package anthropic
 
 import (
 	"cmp"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 
 	"example.com/pinch/plugin"
 )

@@ -2,12 +2,11 @@ package anthropic
 
 import (
 	"cmp"
+	"encoding/json/jsontext"
 	"fmt"
 	"net/http"
 	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"example.com/pinch/plugin"
 )

@@ -12,8 +12,7 @@ import (
 	"syscall"
 	"time"
 	"unicode/utf16"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"example.com/pinch/plugin"
 )
@@ -56,7 +55,10 @@ func projectName(dir string) string {
 
 const sessionIDLength = 36
 
-func isSessionID(id string) bool { return len(id) == sessionIDLength && uuid.Validate(id) == nil }
+func isSessionID(id string) bool {
+	_, err := uuid.Parse(id)
+	return err == nil && len(id) == sessionIDLength
+}
 
 func openTranscript(ref plugin.SessionRef) (*os.File, error) {
 	if !isSessionID(ref.ID) {

@@ -2,13 +2,12 @@ package anthropic
 
 import (
 	"cmp"
+	"encoding/json/jsontext"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"example.com/pinch/plugin"
 )

@@ -2,10 +2,9 @@ package anthropic
 
 import (
 	"cmp"
+	"encoding/json/jsontext"
 	"path/filepath"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"example.com/pinch/plugin"
 )

@@ -7,8 +7,7 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"example.com/pinch/plugin"
 )
@@ -54,7 +53,8 @@ func (r *row) isOwnPrompt() bool { return r.Type == "user" && isOwnPromptID(r.UU
 
 func isOwnPromptID(id string) bool {
 	parsed, err := uuid.Parse(id)
-	return err == nil && parsed.Version() == ownPromptVersion
+	version := parsed[6] >> 4 // RFC 9562, section 4.2.
+	return err == nil && version == ownPromptVersion
 }
 
 // isUsersOwn reports whether the row is a prompt or a command that did not come through pinch.

@@ -3,8 +3,7 @@ package anthropic
 import (
 	"context"
 	"sync"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"example.com/pinch/plugin"
 )
@@ -31,10 +30,7 @@ func openSession(_ context.Context, child plugin.Child, launch *plugin.Launch) (
 const ownPromptVersion = 7
 
 func (s *session) Turn(_ context.Context, prompt plugin.Prompt, host plugin.Host) (plugin.Reply, error) {
-	id, err := uuid.NewV7()
-	if err != nil {
-		return plugin.Reply{}, err
-	}
+	id := uuid.NewV7()
 	var content []any
 	for _, image := range prompt.Images {
 		content = append(content, map[string]any{"type": "image", "source": map[string]any{"type": "base64", "media_type": image.MediaType, "data": plugin.Base64{Data: image.Data}}})

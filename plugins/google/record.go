@@ -2,6 +2,7 @@ package google
 
 import (
 	"bufio"
+	"encoding/json/jsontext"
 	"errors"
 	"io"
 	"iter"
@@ -10,8 +11,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"example.com/pinch/plugin"
 )

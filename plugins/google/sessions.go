@@ -9,8 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"time"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"example.com/pinch/plugin"
 )
@@ -41,7 +40,7 @@ func openSession(launch *plugin.Launch, live bool) (string, error) {
 	if !launch.Resume {
 		flag, open = "--session-id", createSession
 		if launch.SessionID == "" {
-			launch.SessionID = uuid.NewString()
+			launch.SessionID = uuid.New().String()
 		}
 	}
 	folder, err := sessionFolder(launch.StateDir, launch.SessionID)

@@ -2,11 +2,10 @@ package google
 
 import (
 	"cmp"
+	"encoding/json/jsontext"
 	"errors"
 	"io"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"example.com/pinch/plugin"
 )

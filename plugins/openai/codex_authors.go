@@ -4,8 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"time"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"example.com/pinch/plugin"
 )

@@ -3,6 +3,7 @@ package openai
 import (
 	"bufio"
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -13,8 +14,7 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"example.com/pinch/plugin"
 )
@@ -45,7 +45,10 @@ func findRollout(ref plugin.SessionRef) (rollout, error) {
 	return rollout{}, fmt.Errorf("no rollout of thread %s in %s: %w", id, homes.own, fs.ErrNotExist)
 }
 
-func threadStart(id uuid.UUID) time.Time { return time.Unix(id.Time().UnixTime()) }
+func threadStart(id uuid.UUID) time.Time {
+	// A version 7 id starts with 48 bits of Unix milliseconds.
+	return time.UnixMilli(int64(binary.BigEndian.Uint64(id[:8]) >> 16))
+}
 
 // rolloutsNear yields the rollouts from about the day of a time whose ids match a pattern.
 func (h codexHomes) rolloutsNear(started time.Time, idPattern string) iter.Seq[rollout] {

@@ -6,8 +6,7 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"example.com/pinch/plugin"
 )
@@ -164,7 +163,7 @@ func (s *codexSession) Turn(_ context.Context, prompt plugin.Prompt, host plugin
 	if err != nil {
 		return plugin.Reply{SessionID: s.threadID}, err
 	}
-	params := table{"threadId": s.threadID, "input": input, "clientUserMessageId": codexPromptMark + uuid.NewString()}
+	params := table{"threadId": s.threadID, "input": input, "clientUserMessageId": codexPromptMark + uuid.New().String()}
 	if !s.launch.Policy.NativeTools() {
 		// thread/resume has no such parameter.
 		params["environments"] = []any{}

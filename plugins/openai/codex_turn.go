@@ -2,10 +2,9 @@ package openai
 
 import (
 	"cmp"
+	"encoding/json/jsontext"
 	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"example.com/pinch/plugin"
 )

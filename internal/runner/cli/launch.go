@@ -6,8 +6,7 @@ import (
 	"maps"
 	"path/filepath"
 	"strconv"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"example.com/pinch/internal/bridge"
 	"example.com/pinch/internal/clirun"
@@ -159,7 +158,7 @@ func (s *launchSpec) launchFor(resumeID string, prompt *plugin.Prompt) plugin.La
 	launch.SessionID, launch.Resume = resumeID, resumeID != ""
 	launch.Images = prompt != nil && len(prompt.Images) > 0
 	if !launch.Resume && clirun.TakesNewID(s.backend.Config) {
-		launch.SessionID = uuid.NewString()
+		launch.SessionID = uuid.New().String()
 	}
 	return launch
 }

@@ -3,10 +3,9 @@ package cli
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json/jsontext"
 	"sync"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"example.com/pinch/internal/clirun"
 	"example.com/pinch/internal/panics"

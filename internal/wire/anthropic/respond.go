@@ -1,10 +1,9 @@
 package anthropic
 
 import (
+	"encoding/json/jsontext"
 	"net/http"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"example.com/pinch/internal/wire"
 	"example.com/pinch/plugin"

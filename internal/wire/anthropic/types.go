@@ -3,7 +3,7 @@
 package anthropic
 
 import (
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json/jsontext"
 
 	"example.com/pinch/internal/wire"
 	"example.com/pinch/plugin"

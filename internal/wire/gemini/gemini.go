@@ -4,10 +4,9 @@ package gemini
 import (
 	"cmp"
 	"context"
+	"encoding/json/jsontext"
 	"net/url"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"example.com/pinch/internal/wire"
 	"example.com/pinch/internal/wire/httpapi"

@@ -1,6 +1,7 @@
 package gemini
 
 import (
+	"encoding/json/jsontext"
 	"errors"
 	"io"
 	"net/http"
@@ -8,8 +9,6 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"example.com/pinch/internal/wire/sse"
 	"example.com/pinch/modeltest"

@@ -1,9 +1,8 @@
 package gemini
 
 import (
+	"encoding/json/jsontext"
 	"slices"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"example.com/pinch/internal/wire"
 	"example.com/pinch/plugin"

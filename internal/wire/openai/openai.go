@@ -5,12 +5,11 @@ package openai
 import (
 	"bytes"
 	"cmp"
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"net/http"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"example.com/pinch/internal/wire"
 	"example.com/pinch/internal/wire/httpapi"

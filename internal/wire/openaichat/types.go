@@ -4,9 +4,8 @@ package openaichat
 
 import (
 	"cmp"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 
 	"example.com/pinch/internal/wire"
 	"example.com/pinch/internal/wire/openai"

@@ -3,9 +3,8 @@ package openairesponses
 import (
 	"cmp"
 	"context"
+	"encoding/json/jsontext"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"example.com/pinch/internal/wire"
 	"example.com/pinch/internal/wire/httpapi"

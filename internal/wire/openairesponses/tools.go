@@ -3,10 +3,9 @@ package openairesponses
 import (
 	"cmp"
 	"crypto/sha256"
+	"encoding/json/jsontext"
 	"fmt"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"example.com/pinch/internal/wire"
 	"example.com/pinch/plugin"
