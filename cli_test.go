@@ -3,6 +3,7 @@ package pinch_test
 import (
 	"context"
 	"errors"
+	"maps"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -193,9 +194,7 @@ func TestAnErrorIsNeverAnAnswer(t *testing.T) {
 
 func clone(settings object) object {
 	copied := object{}
-	for key, value := range settings {
-		copied[key] = value
-	}
+	maps.Copy(copied, settings)
 	return copied
 }
 

@@ -94,11 +94,9 @@ func Provider(registry plugin.Registry) {
 // Tool adds count_words.
 func Tool(registry plugin.Registry) {
 	registry.RegisterTool(plugin.Tool{
-		ToolSpec: plugin.ToolSpec{
-			Name:        "count_words",
-			Description: "Counts the words of a text.",
-			Schema:      []byte(`{"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]}`),
-		},
+		Name:        "count_words",
+		Description: "Counts the words of a text.",
+		Schema:      []byte(`{"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]}`),
 		Run: func(_ context.Context, _ plugin.Grant, raw jsontext.Value) ([]plugin.Part, error) {
 			var args struct {
 				Text string `json:"text"`

@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"io"
+	"maps"
 	"net/http"
 	"sync"
 	"time"
@@ -50,9 +51,7 @@ func (r *patientReply) sendHeader(status int, header http.Header) {
 		return
 	}
 	r.headerSent = true
-	for name, values := range header {
-		r.out.Header()[name] = values
-	}
+	maps.Copy(r.out.Header(), header)
 	r.out.WriteHeader(status)
 }
 

@@ -24,8 +24,7 @@ func readOutput(t *testing.T, format string, paths plugin.OutputPaths, output st
 	l := newLayout(plugin.CLIConfig{OutputPaths: paths}, nil)
 	l.retryLine = regexp.MustCompile(`^log: (.*), retrying`)
 	reply, err := read(p, p, l)
-	var failure *plugin.Failure
-	if errors.As(err, &failure) {
+	if failure, ok := errors.AsType[*plugin.Failure](err); ok {
 		return p, reply, failure.Reason
 	} else if err != nil {
 		t.Fatal(err)

@@ -91,8 +91,8 @@ func (p *position) advance(gap string) {
 	if strings.Trim(gap, "[], \t\r\n") != "" {
 		p.afterWords = true
 	}
-	if lastBreak := strings.LastIndexByte(gap, '\n'); lastBreak >= 0 {
-		p.startsLine, gap = true, gap[lastBreak+1:]
+	if _, lastLine, found := strings.CutLast(gap, "\n"); found {
+		p.startsLine, gap = true, lastLine
 	}
 	if strings.Trim(gap, "[, \t") != "" {
 		p.startsLine = false

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -168,9 +169,7 @@ func (l *loader) execReader(p secretProvider, name, id string) (func(context.Con
 		}
 	}
 	l.noteSecretsInEnv(p.origin)
-	for variable, value := range p.Env {
-		env[variable] = value
-	}
+	maps.Copy(env, p.Env)
 	return func(ctx context.Context) (string, error) {
 		output, err := p.run(ctx, env, map[string]any{"protocolVersion": 1, "provider": name, "ids": []string{id}})
 		if err != nil {

@@ -30,20 +30,16 @@ const (
 func Tools() []plugin.Tool {
 	return []plugin.Tool{
 		{
-			ToolSpec: plugin.ToolSpec{
-				Name:        "memory_search",
-				Description: "Search your notes (MEMORY.md, memory/) by keywords.",
-				Schema:      jsontext.Value(`{"type":"object","properties":{"query":{"type":"string"},"maxResults":{"type":"integer"}},"required":["query"]}`),
-			},
-			Run: inWorkspace(search),
+			Name:        "memory_search",
+			Description: "Search your notes (MEMORY.md, memory/) by keywords.",
+			Schema:      jsontext.Value(`{"type":"object","properties":{"query":{"type":"string"},"maxResults":{"type":"integer"}},"required":["query"]}`),
+			Run:         inWorkspace(search),
 		},
 		{
-			ToolSpec: plugin.ToolSpec{
-				Name:        "memory_get",
-				Description: "Read a note, or some of its lines.",
-				Schema:      jsontext.Value(`{"type":"object","properties":{"path":{"type":"string"},"from":{"type":"integer"},"lines":{"type":"integer"}},"required":["path"]}`),
-			},
-			Run: inWorkspace(get),
+			Name:        "memory_get",
+			Description: "Read a note, or some of its lines.",
+			Schema:      jsontext.Value(`{"type":"object","properties":{"path":{"type":"string"},"from":{"type":"integer"},"lines":{"type":"integer"}},"required":["path"]}`),
+			Run:         inWorkspace(get),
 		},
 	}
 }

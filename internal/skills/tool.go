@@ -60,12 +60,10 @@ func (s *Set) descriptionLimit() int {
 // Tool returns skill_read, by which a model follows the [Set.Catalog].
 func (s *Set) Tool() plugin.Tool {
 	return plugin.Tool{
-		ToolSpec: plugin.ToolSpec{
-			Name:        "skill_read",
-			Description: "Returns the instructions of a listed skill, or a text file in that skill's folder.",
-			Schema: jsontext.Value(`{"type":"object","properties":{"name":{"type":"string","description":"The skill's name."},` +
-				`"path":{"type":"string","description":"A file in the skill's folder. Omit it for the instructions."}},"required":["name"]}`),
-		},
+		Name:        "skill_read",
+		Description: "Returns the instructions of a listed skill, or a text file in that skill's folder.",
+		Schema: jsontext.Value(`{"type":"object","properties":{"name":{"type":"string","description":"The skill's name."},` +
+			`"path":{"type":"string","description":"A file in the skill's folder. Omit it for the instructions."}},"required":["name"]}`),
 		Run: func(_ context.Context, _ plugin.Grant, raw jsontext.Value) ([]plugin.Part, error) {
 			var args struct {
 				Name string `json:"name"`

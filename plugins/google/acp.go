@@ -65,9 +65,7 @@ func ownWords(text string, isThought bool) (plugin.Event, bool) {
 // stderr until it exits, so this is the only sign.
 func retryCause(notice string) *plugin.Failure {
 	_, why, _ := strings.Cut(notice, "] ")
-	if end := strings.LastIndex(why, ". Retrying in "); end >= 0 {
-		why = why[:end]
-	}
+	why, _, _ = strings.CutLast(why, ". Retrying in ")
 	if strings.HasSuffix(why, "_BLOCKED") {
 		return &plugin.Failure{Reason: plugin.Refused, Message: "the model's response was blocked (" + why + ")", Hint: blockedHint}
 	}
