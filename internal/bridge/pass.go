@@ -139,7 +139,7 @@ func (p *Pass) callTool(ctx context.Context, request *mcp.CallToolRequest) (*mcp
 	if grant == nil || grant.ctx.Err() != nil {
 		return refusal("Tools can be called only while a turn is running."), nil
 	}
-	args := jsontext.Value(request.Params.Arguments)
+	args := request.Params.Arguments
 	switch args.Kind() {
 	case '{':
 	case 0, 'n':
