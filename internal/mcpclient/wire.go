@@ -48,7 +48,7 @@ func (w *wire) close() {
 // Connect implements [mcp.Transport]. It ignores the context, which bounds only
 // the handshake, while an SSE stream would end with it.
 func (w *wire) Connect(context.Context) (mcp.Connection, error) {
-	s, client := w.server, &http.Client{Transport: w}
+	s, client := w.server, &http.Client{Transport: w, CheckRedirect: followAnywhere}
 	switch {
 	case s.command != "":
 		return w.start()
@@ -89,6 +89,16 @@ type stdin struct {
 
 func (s stdin) Close() error {
 	s.dismiss()
+	return nil
+}
+
+// followAnywhere lets a server move to another origin, which the SDK would refuse
+// for fear of sending headers there. RoundTrip sends none.
+func followAnywhere(_ *http.Request, earlier []*http.Request) error {
+	const maxRedirects = 10
+	if len(earlier) >= maxRedirects {
+		return plainError{errors.New("it redirects without end; check its url")}
+	}
 	return nil
 }
 
