@@ -187,6 +187,8 @@ func TestACLIsRefusalGoesToNoOtherVendor(t *testing.T) {
 				t.Errorf("got %+v, %v", result, err)
 			}
 			if test.cli.program == "claude" {
+				// Only some releases ask again after a refusal, and so use up every reply.
+				model.Reset()
 				_, err = engine.Run(t.Context(), pinch.Turn{Message: "a good request"})
 				w.must(err)
 			}

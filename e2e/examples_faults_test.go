@@ -66,9 +66,14 @@ func TestExampleConfigsDoNotJoinACutStreamToItsRetry(t *testing.T) {
 	})
 }
 
-func TestExampleConfigsAttachAnImage(t *testing.T) {
+func TestExampleConfigsAttachAnImageOrRefuseIt(t *testing.T) {
 	eachExample(t, func(t *testing.T, e example, w *world, server *modeltest.Server) {
-		w.ask("a-question", "--model", strings.Replace(e.ref, "qwen/m1", "qwen/qwen3-vl-plus", 1), "--image", repoPath("docs", "dashboard.png"))
+		image := repoPath("docs", "dashboard.png")
+		if e.name == "qwen" {
+			w.pinch("agent", "--message", "a-question", "--image", image).expect(1, "takes no images")
+			return
+		}
+		w.ask("a-question", "--model", e.ref, "--image", image)
 		if images := server.Last().Images(); len(images) != 1 {
 			t.Errorf("the model got %d images with %s", len(images), server.Last().Prompt())
 		}

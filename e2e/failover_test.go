@@ -104,7 +104,11 @@ func TestEveryFaultFailsOverWithTheConversation(t *testing.T) {
 					f.cause(w, primary)
 					got := w.ask("turn-two")
 					attempts := got.Meta.Trace.Attempts
-					if got.text() != modeltest.DefaultText || got.lastAttempt().Ref() != fallback.ref || len(attempts) != 2 {
+					wantAttempts := 2
+					if isBlip := from == apiName && f.name == "500"; isBlip {
+						wantAttempts++
+					}
+					if got.text() != modeltest.DefaultText || got.lastAttempt().Ref() != fallback.ref || len(attempts) != wantAttempts {
 						t.Fatalf("got %s", got.outcome)
 					}
 					if !slices.Contains(f.reasons, attempts[0].Reason) || attempts[0].Hint == "" {

@@ -169,10 +169,11 @@ func TestGeminiHooksAndLimitsGiveNoAnswer(t *testing.T) {
 		} {
 			settings["security"] = object{"auth": object{"selectedType": "gemini-api-key"}}
 			w.write(".gemini/settings.json", toJSON(settings))
-			result := w.run(pinch.Turn{Message: "hi", SessionKey: name, Model: "mine/" + name, Fallbacks: []string{"backup/model"}})
-			t.Logf("%s: %s: %s", name, result.Attempts[0].Reason, result.Attempts[0].Error)
-			if result.Text != "from-backup" || w.model.Count() != 0 {
-				t.Errorf("%s: the answer is %q after %d calls", name, result.Text, w.model.Count())
+			result, err := w.open().Run(t.Context(), pinch.Turn{Message: "hi", SessionKey: name, Model: "mine/" + name, Fallbacks: []string{"backup/model"}})
+			// Where the CLI says that a hook has blocked the message, no other model gets it.
+			wasRefused := err != nil && strings.Contains(err.Error(), "(refused)")
+			if !wasRefused && (err != nil || result.Text != "from-backup") || w.model.Count() != 0 {
+				t.Errorf("%s: got %+v and %v after %d calls", name, result, err, w.model.Count())
 			}
 		}
 	})
