@@ -89,6 +89,9 @@ func (b *bodies) lend(r *http.Request, body io.Reader, room *claim, use func([]b
 		}
 	}
 	for !in.ended {
+		if isWellUnderWay := r.ContentLength > in.total && in.total > r.ContentLength/8; isWellUnderWay {
+			return in.lendInOnePiece(r, room, use)
+		}
 		// A handler in front of ours may have replaced the body and kept its length.
 		if in.total > size {
 			size = maxBodyBytes
@@ -107,6 +110,23 @@ func (b *bodies) lend(r *http.Request, body io.Reader, room *claim, use func([]b
 	whole := bytes.Join(in.blocks, nil)
 	in.giveBack()
 	return use(whole)
+}
+
+// lendInOnePiece reads the rest of a body of stated length straight into place, which
+// spares a second copy of it. One that has barely begun is not trusted with that room.
+func (in *incoming) lendInOnePiece(r *http.Request, room *claim, use func([]byte) error) error {
+	if err := room.grow(r.Context(), r.ContentLength-in.total, r.ContentLength); err != nil {
+		return err
+	}
+	whole := bytes.NewBuffer(make([]byte, 0, r.ContentLength+bytes.MinRead))
+	for _, data := range in.blocks {
+		whole.Write(data)
+	}
+	in.giveBack()
+	if _, err := whole.ReadFrom(in.body); err != nil {
+		return fmt.Errorf("cannot read the body: %w", err)
+	}
+	return use(whole.Bytes())
 }
 
 // sizeUp reads the first block of a body with no stated length, and takes one that

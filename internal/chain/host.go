@@ -144,12 +144,12 @@ func (h *host) Emit(event plugin.Event) {
 	case plugin.Retrying:
 		h.retrying(event.Failure)
 	default:
-		h.update(func() { h.take(event) })
+		h.update(func() { h.take(&event) })
 	}
 }
 
 // take needs h.mu.
-func (h *host) take(event plugin.Event) {
+func (h *host) take(event *plugin.Event) {
 	switch event.Kind {
 	case plugin.TextDelta:
 		h.modelIsAnswering()

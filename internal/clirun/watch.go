@@ -3,6 +3,7 @@ package clirun
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"example.com/pinch/plugin"
 )
@@ -26,10 +27,12 @@ type watch struct {
 	// nothing, so it would not notice either.
 	alive context.Context
 
+	// holds counts the calls in which the CLI is waiting for us.
+	holds atomic.Int32
+
 	mu sync.Mutex
 	// openCalls and nativeCalls hold the ids of unfinished calls: all, and those to the CLI's own tools.
 	openCalls, nativeCalls map[string]bool
-	holds                  int
 	compacting             bool
 	answering              bool
 	toolsRan               bool
@@ -50,7 +53,7 @@ func newWatch(alive context.Context, host Host, child *child) *watch {
 func (w *watch) state() turnState {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return turnState{held: w.holds > 0, working: len(w.nativeCalls) > 0 || w.compacting, answering: w.answering, toolsRan: w.toolsRan}
+	return turnState{held: w.holds.Load() > 0, working: len(w.nativeCalls) > 0 || w.compacting, answering: w.answering, toolsRan: w.toolsRan}
 }
 
 func (w *watch) Emit(event plugin.Event) {
@@ -92,8 +95,4 @@ func (w *watch) Permit(use plugin.ToolUse) plugin.Verdict {
 	return w.host.PermitWhile(w.alive, use)
 }
 
-func (w *watch) hold(change int) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.holds += change
-}
+func (w *watch) hold(change int32) { w.holds.Add(change) }

@@ -22,8 +22,10 @@ type Listener struct {
 // caller's code, and may block or call the engine.
 type Feed struct {
 	listener Listener
-	// delivering holds a token while a goroutine is in the listener.
-	delivering chan struct{}
+	// delivering is held by the goroutine that is in the listener, and guards only
+	// delivered: the last batch, whose memory is reused.
+	delivering sync.Mutex
+	delivered  []Event
 
 	mu      sync.Mutex
 	queue   []Event
@@ -35,7 +37,7 @@ type Feed struct {
 
 // NewFeed returns a feed to a listener.
 func NewFeed(listener Listener) *Feed {
-	return &Feed{listener: listener, delivering: make(chan struct{}, 1)}
+	return &Feed{listener: listener}
 }
 
 // HasListener reports whether anyone gets the events.
@@ -87,11 +89,11 @@ func (f *Feed) Flush() {
 	if f.listener.Deliver == nil {
 		return
 	}
-	f.delivering <- struct{}{}
-	defer func() { <-f.delivering }()
+	f.delivering.Lock()
+	defer f.delivering.Unlock()
 	f.mu.Lock()
 	events := f.queue
-	f.queue = nil
+	f.queue, f.delivered = f.delivered[:0], events
 	f.mu.Unlock()
 	for _, event := range events {
 		f.listener.Deliver(event)
