@@ -32,12 +32,14 @@ type block = [blockBytes]byte
 // bodies reads the bodies of turns within a budget, into blocks that it reuses.
 type bodies struct {
 	budget, firstBlocks *bodyBudget
-	blocks              sync.Pool
+	// objects counts JSON objects, since a body of many small ones decodes to far more than its size.
+	objects *bodyBudget
+	blocks  sync.Pool
 }
 
 func newBodies() *bodies {
 	return &bodies{
-		budget: newBodyBudget(budgetBytes), firstBlocks: newBodyBudget(maxBodyBytes),
+		budget: newBodyBudget(budgetBytes), firstBlocks: newBodyBudget(maxBodyBytes), objects: newBodyBudget(2 * wire.MaxObjects),
 		blocks: sync.Pool{New: func() any { return new(block) }},
 	}
 }
@@ -51,10 +53,20 @@ func (b *bodies) serve(w http.ResponseWriter, r *http.Request, decode func([]byt
 	}
 	room := &claim{budget: b.budget}
 	defer room.release()
+	decoded := &claim{budget: b.objects}
+	defer decoded.release()
 	body := http.MaxBytesReader(w, r.Body, maxBodyBytes)
 	err := b.lend(r, body, room, func(data []byte) error {
 		// The server goes on reading to notice a disconnect, and would take the body's deadline for one.
 		_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
+		objects, err := wire.CheckShape(data)
+		if err != nil {
+			return err
+		}
+		decoded.waited = room.waited
+		if err := decoded.grow(r.Context(), int64(objects), int64(objects)); err != nil {
+			return err
+		}
 		// Windows tools save a request with a byte order mark.
 		return decode(textfile.TrimBOM(data))
 	})

@@ -18,8 +18,8 @@ var errNoRoom = errors.New("the gateway holds as many large requests as it has r
 
 // A bodyBudget bounds the bytes of the request bodies that are being read or answered.
 //
-// A body is charged only as it arrives, so a slow sender holds no more than it has
-// sent. It is let on only while all the rest of it would fit, so bodies that are
+// A body is charged as it arrives, so a sender that stalls at the start holds
+// little. It is let on only while all the rest of it would fit, so bodies that are
 // half read cannot block each other for good. And it must leave its own size free,
 // so there is always room for smaller ones.
 type bodyBudget struct {

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"example.com/pinch/internal/wire"
 )
 
 // An upload is a request to [bodies.serve] whose turn lasts until it is ended.
@@ -73,6 +75,24 @@ func TestLargeBodiesQueueAndSmallOnesPass(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestSmallBodiesOfManyObjectsQueueLikeLargeOnes(t *testing.T) {
+	crowded := "[" + strings.Repeat("{},", wire.MaxObjects-1) + "{}]"
+	synctest.Test(t, func(t *testing.T) {
+		b := newBodies()
+		send := func(body string) *upload { return startUpload(b, strings.NewReader(body), int64(len(body))) }
+		first, second, small := send(crowded), send(crowded), send("{}")
+		if got := fmt.Sprint(first.isAnswering(), second.isAnswering(), small.isAnswering()); got != "true false true" {
+			t.Errorf("answering are %s", got)
+		}
+		close(small.end)
+		close(first.end)
+		if !second.isAnswering() {
+			t.Error("the room that was freed went unused")
+		}
+		close(second.end)
+	})
 }
 
 func TestSlowSendersHoldOnlyWhatTheyHaveSent(t *testing.T) {

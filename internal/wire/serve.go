@@ -16,11 +16,15 @@ import (
 const (
 	maxDepth  = 128
 	maxValues = 1_000_000
+	// MaxObjects bounds the objects and nulls in a body. Each may become a struct
+	// that is a hundred times as large as its JSON.
+	MaxObjects = 200_000
 )
 
 var (
-	errTooDeep = errors.New("the body's JSON is nested past the limit of 128 levels")
-	errTooMany = errors.New("the body's JSON is past the limit of 1,000,000 values; send less history")
+	errTooDeep        = errors.New("the body's JSON is nested past the limit of 128 levels")
+	errTooManyObjects = errors.New("the body's JSON is past the limit of 200,000 objects; send less history")
+	errTooMany        = errors.New("the body's JSON is past the limit of 1,000,000 values; send less history")
 )
 
 // An Exchange is a caller's request, decoded, and the means to answer it.
@@ -189,7 +193,7 @@ func (x *Exchange) Check() error {
 
 // DecodeBody reads a caller's JSON. The value keeps no reference to body.
 func DecodeBody(body []byte, into any) error {
-	if err := checkShape(body); err != nil {
+	if _, err := CheckShape(body); err != nil {
 		return err
 	}
 	err := plugin.DecodeJSON(body, into)
@@ -205,32 +209,40 @@ func DecodeBody(body []byte, into any) error {
 	return err
 }
 
-// checkShape leaps over strings, which are nearly all of a large body.
-func checkShape(body []byte) error {
+// CheckShape refuses a body that would take too much memory or stack to decode, and
+// counts its objects and nulls. It leaps over strings, which are nearly all of a large body.
+func CheckShape(body []byte) (objects int, err error) {
 	for i, depth, values := 0, 0, 0; i < len(body); i++ {
+		if body[i] == '{' || body[i] == 'n' {
+			objects++
+		}
+		if objects > MaxObjects {
+			return 0, errTooManyObjects
+		}
 		switch body[i] {
 		case '{', '[':
 			depth++
 			if depth > maxDepth {
-				return errTooDeep
+				return 0, errTooDeep
 			}
 		case '}', ']':
 			depth--
 		case ',':
 			values++
 			if values > maxValues {
-				return errTooMany
+				return 0, errTooMany
 			}
 		case '"':
 			for escaped := true; escaped; {
 				length := bytes.IndexByte(body[i+1:], '"')
 				if length < 0 {
-					return nil
+					// The decoder says where the string began.
+					return objects, nil
 				}
 				i += 1 + length
 				escaped = (i-len(bytes.TrimRight(body[:i], `\`)))%2 == 1
 			}
 		}
 	}
-	return nil
+	return objects, nil
 }
