@@ -86,7 +86,8 @@ func FuzzDepth(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, inner string) {
 		body := []byte(strings.Repeat("[", maxDepth-1) + inner + strings.Repeat("]", maxDepth-1))
-		got := errors.Is(checkShape(body), errTooDeep)
+		_, err := CheckShape(body)
+		got := errors.Is(err, errTooDeep)
 		if !jsontext.Value(body).IsValid() {
 			return
 		}
