@@ -1,7 +1,6 @@
 package plugin
 
 import (
-	"bytes"
 	"encoding/base64"
 	"encoding/json/jsontext"
 	"encoding/json/v2"
@@ -34,8 +33,7 @@ func WriteJSONLine(w io.Writer, value any) error {
 
 // Base64 is a JSON string of Text followed by Data in base64. [WriteJSONLine]
 // encodes Data only as it is sent, so that an image is not held twice.
-// Decoding likewise makes no copy of the base64. It leaves in Text the start of a
-// data: URL, or all of a string that is not base64.
+// Decoding puts the whole string in Text.
 type Base64 struct {
 	Text string
 	Data []byte
@@ -48,15 +46,6 @@ func (b Base64) MarshalText() ([]byte, error) {
 
 // UnmarshalText implements [encoding.TextUnmarshaler].
 func (b *Base64) UnmarshalText(text []byte) error {
-	const mark = ";base64,"
-	start := 0
-	if at := bytes.Index(text, []byte(mark)); at >= 0 {
-		start = at + len(mark)
-	}
-	data, err := base64.RawStdEncoding.AppendDecode(nil, bytes.TrimRight(text[start:], "=\r\n"))
-	if err != nil {
-		data, start = nil, len(text)
-	}
-	*b = Base64{Text: string(text[:start]), Data: data}
+	*b = Base64{Text: string(text)}
 	return nil
 }

@@ -95,6 +95,15 @@ func TestCodexToolsKeepTheirForm(t *testing.T) {
 	}
 }
 
+func TestATextDocumentStaysTextThoughItLooksLikeBase64(t *testing.T) {
+	for _, text := range []string{"plum", "two words", "data:image/png;base64,AAAA"} {
+		x := mustDecode(t, anthropic.Decode, `{"messages":[{"role":"user","content":[{"type":"document","source":{"type":"text","data":"`+text+`"}}]}]}`)
+		if got := plugin.TextOf(x.Messages[0].Parts); got != text {
+			t.Errorf("got %q, want %q", got, text)
+		}
+	}
+}
+
 type refusedRequest struct {
 	decode      decodeFunc
 	body, words string

@@ -5,6 +5,7 @@ package wire
 
 import (
 	"crypto/rand"
+	"encoding/base64"
 	"encoding/json/jsontext"
 	"encoding/json/v2"
 	"errors"
@@ -70,25 +71,26 @@ func DataURL(image *plugin.Image) plugin.Base64 {
 }
 
 // ImageFromURL reads a data: URL into one part, and refuses any other.
-func ImageFromURL(url plugin.Base64) ([]plugin.Part, error) {
-	rest, ok := strings.CutPrefix(url.Text, "data:")
+func ImageFromURL(url string) ([]plugin.Part, error) {
+	rest, ok := strings.CutPrefix(url, "data:")
 	if !ok {
 		return nil, ErrRemoteImage
 	}
-	header, _, ok := strings.Cut(rest, ";base64,")
+	header, data, ok := strings.Cut(rest, ";base64,")
 	if !ok {
 		return nil, errors.New("an image's URL must have the form data:image/png;base64,DATA")
 	}
 	mediaType, _, _ := strings.Cut(header, ";")
-	return ImageFromBase64(mediaType, url)
+	return ImageFromBase64(mediaType, data)
 }
 
 // ImageFromBase64 reads an image into one part.
-func ImageFromBase64(mediaType string, image plugin.Base64) ([]plugin.Part, error) {
-	if len(image.Data) == 0 {
+func ImageFromBase64(mediaType, data string) ([]plugin.Part, error) {
+	decoded, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(data, "=\r\n"))
+	if err != nil || len(decoded) == 0 {
 		return nil, errors.New("an image's data is empty or is not base64")
 	}
-	return []plugin.Part{{Image: &plugin.Image{MediaType: mediaType, Data: image.Data}}}, nil
+	return []plugin.Part{{Image: &plugin.Image{MediaType: mediaType, Data: decoded}}}, nil
 }
 
 // Args returns a call's arguments, which every vendor wants to be an object.

@@ -122,7 +122,7 @@ func (d *decoder) unmarkedParts(b *block) ([]plugin.Part, error) {
 	case b.Type == "image" && source.Type != "base64":
 		return nil, wire.ErrRemoteImage
 	case b.Type == "image":
-		return wire.ImageFromBase64(source.MediaType, source.Data)
+		return wire.ImageFromBase64(source.MediaType, source.Data.Text)
 	case b.Type == "document" && source.Type == "text":
 		return []plugin.Part{{Text: source.Data.Text}}, nil
 	case b.Type == "thinking" || b.Type == "redacted_thinking":

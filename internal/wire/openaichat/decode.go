@@ -126,7 +126,7 @@ func decodePart(p *part) ([]plugin.Part, error) {
 		}
 		return nil, nil
 	case "image_url":
-		return wire.ImageFromURL(p.ImageURL.URL)
+		return wire.ImageFromURL(p.ImageURL.URL.Text)
 	default:
 		return nil, fmt.Errorf("pinch cannot pass on content of type %.40q; send it as text or images", p.Type)
 	}

@@ -132,7 +132,7 @@ func decodePart(p *part) ([]plugin.Part, error) {
 		}
 		return nil, nil
 	case "input_image":
-		return wire.ImageFromURL(p.ImageURL)
+		return wire.ImageFromURL(p.ImageURL.Text)
 	default:
 		return nil, fmt.Errorf("pinch cannot pass on content of type %.40q; send it as text or images", p.Type)
 	}
