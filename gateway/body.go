@@ -211,6 +211,9 @@ func readControl(w http.ResponseWriter, r *http.Request, into any) bool {
 	}
 	data, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxControlBytes))
 	if err == nil {
+		_, err = wire.CheckShape(data)
+	}
+	if err == nil {
 		err = wire.DecodeBody(textfile.TrimBOM(data), into)
 	}
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {

@@ -363,6 +363,7 @@ func TestBadRequests(t *testing.T) {
 	r.expect(r.call("/v1/messages", "{"), http.StatusBadRequest, `"type":"error"`, "not valid JSON")
 	r.expect(r.call("/v1/messages", ""), http.StatusMethodNotAllowed, `"type":"error"`)
 	r.expect(r.call("/v1/responses/resp_1", ""), http.StatusNotFound, `{"error":`, "stores no responses")
+	r.expect(r.call(chatPath, strings.Repeat("[", 129)), http.StatusBadRequest, "128 levels")
 	r.expect(r.call(chatPath, "x", "content-encoding", "gzip"), http.StatusUnsupportedMediaType, "uncompressed")
 	r.expect(r.call("/v1/messages", strings.Repeat(" ", maxBodyBytes+1), "expect", "100-continue"), http.StatusRequestEntityTooLarge, "request_too_large", "32 MiB")
 	if r.first.Count() > 0 {

@@ -191,11 +191,9 @@ func (x *Exchange) Check() error {
 	return nil
 }
 
-// DecodeBody reads a caller's JSON. The value keeps no reference to body.
+// DecodeBody reads a caller's JSON, which must have passed [CheckShape]. The value
+// keeps no reference to body.
 func DecodeBody(body []byte, into any) error {
-	if _, err := CheckShape(body); err != nil {
-		return err
-	}
 	err := plugin.DecodeJSON(body, into)
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		return fmt.Errorf("the body is not valid JSON at byte %d: %w", syntax.ByteOffset, syntax.Err)

@@ -140,7 +140,11 @@ func TestRefusedRequests(t *testing.T) {
 	crowded := refusedRequest{openairesponses.Decode, `{"input":[` + strings.Repeat("0,", 1_000_001) + `0]}`, "1,000,000 values"}
 	manyObjects := refusedRequest{openairesponses.Decode, `{"input":[` + strings.Repeat("{},null,", 100_000) + `{}]}`, "200,000 objects"}
 	for _, c := range append(refusedRequests(), crowded, manyObjects) {
-		if _, err := c.decode([]byte(c.body)); err == nil || !strings.Contains(err.Error(), c.words) {
+		_, err := wire.CheckShape([]byte(c.body))
+		if err == nil {
+			_, err = c.decode([]byte(c.body))
+		}
+		if err == nil || !strings.Contains(err.Error(), c.words) {
 			t.Errorf("%.100s: got %v, want %q", c.body, err, c.words)
 		}
 	}
