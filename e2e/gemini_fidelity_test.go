@@ -171,9 +171,15 @@ func TestGeminiHooksAndLimitsGiveNoAnswer(t *testing.T) {
 			w.write(".gemini/settings.json", toJSON(settings))
 			result, err := w.open().Run(t.Context(), pinch.Turn{Message: "hi", SessionKey: name, Model: "mine/" + name, Fallbacks: []string{"backup/model"}})
 			// Where the CLI says that a hook has blocked the message, no other model gets it.
-			wasRefused := err != nil && strings.Contains(err.Error(), "(refused)")
-			if !wasRefused && (err != nil || result.Text != "from-backup") || w.model.Count() != 0 {
-				t.Errorf("%s: got %+v and %v after %d calls", name, result, err, w.model.Count())
+			if strings.HasSuffix(t.Name(), "/dialect") && (name == "blocked" || name == "answered") {
+				if err == nil || !strings.Contains(err.Error(), "(refused)") {
+					t.Errorf("%s: got %+v and %v, want a refusal", name, result, err)
+				}
+			} else if err != nil || result.Text != "from-backup" {
+				t.Errorf("%s: got %+v and %v, want the fallback's answer", name, result, err)
+			}
+			if w.model.Count() != 0 {
+				t.Errorf("%s: the model was called", name)
 			}
 		}
 	})
