@@ -124,7 +124,7 @@ func TestSkillsAsPeopleWriteThem(t *testing.T) {
 		"---\ndescription: >\n  Use when:\n\n  asked\nname: 'a: b'\n---\n---\n":      "a: b: Use when: asked",
 		"---\ndescription: [beta] \"Quoted\" text\n  goes on\nhint: [a] [b]\n---\n":  `folder: [beta] "Quoted" text goes on`,
 		"---\n# note\n  name: 12\n  description: \"a\\nb\"\n  metadata: text\n---\n": "12: a b",
-		"---\ndescription: Fixes issue #12 in C#\n---\n":                             "folder: Fixes issue #12 in C#",
+		"---\ndescription: Picks track #12 in C#\n---\n":                             "folder: Picks track #12 in C#",
 		"---\n\"name\": a # short\n\"description\": 'b' # why\n---\n":                "a: b",
 		"---\ndescription: d\nmetadata:\n  about: see: elsewhere\n---\n":             "folder: d",
 	} {
