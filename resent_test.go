@@ -137,21 +137,26 @@ func TestAResetHoldsForAClientThatResendsItsHistory(t *testing.T) {
 
 func TestAnAnswerThatWasNotStoredIsNotSentBackToItsAuthor(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
-	c := w.claudeClient()
-	c.say("opening")
-	w.sql(`CREATE TRIGGER full BEFORE INSERT ON messages BEGIN SELECT RAISE(ABORT, 'the disk is full'); END`)
+	for _, next := range []string{claude, api} {
+		w := newWorld(t)
+		c := w.claudeClient()
+		c.say("opening")
+		w.sql(`CREATE TRIGGER full BEFORE INSERT ON messages BEGIN SELECT RAISE(ABORT, 'the disk is full'); END`)
 
-	w.claude.Enqueue(modeltest.Text("unstored-answer"))
-	c.turn.Messages = append(c.turn.Messages, plugin.TextMessage(plugin.User, "second"))
-	result, err := w.run(c.turn)
-	if !errors.Is(err, pinch.ErrNotStored) {
-		t.Fatalf("got %v", err)
+		w.claude.Enqueue(modeltest.Text("unstored-answer"))
+		c.turn.Messages = append(c.turn.Messages, plugin.TextMessage(plugin.User, "second"))
+		result, err := w.run(c.turn)
+		if !errors.Is(err, pinch.ErrNotStored) {
+			t.Fatalf("got %v", err)
+		}
+		c.turn.Messages = append(c.turn.Messages, plugin.TextMessage(plugin.Assistant, result.Text))
+		w.sql(`DROP TRIGGER full`)
+		c.turn.Model = next
+		c.say("third")
+		c.turn.Model = claude
+		c.say("fourth")
+		seen(t, w.claude, 1, "opening", "second", "unstored-answer", "third", "fourth")
 	}
-	c.turn.Messages = append(c.turn.Messages, plugin.TextMessage(plugin.Assistant, result.Text))
-	w.sql(`DROP TRIGGER full`)
-	c.say("third")
-	seen(t, w.claude, 1, "opening", "second", "unstored-answer", "third")
 }
 
 func TestALongToolLoopStaysInOneProcess(t *testing.T) {

@@ -2,6 +2,7 @@ package plugin
 
 import (
 	"context"
+	"encoding/json/jsontext"
 	"fmt"
 	"io"
 	"strings"
@@ -138,8 +139,25 @@ type Compactor interface {
 	Compact(ctx context.Context, host Host) error
 }
 
-// A Prompt is what a CLI is sent for one turn.
+// A Prompt is what a CLI is sent for one turn. Most backends need only Text and Images.
 type Prompt struct {
 	Text   string
 	Images []Image
+
+	// ID is a new UUID of version 7.
+	ID string
+	// History is what the session lacks of the conversation before this message. It is
+	// set only with [SessionAbilities.TakesHistory].
+	History []PastMessage
+	// Results answer the calls with which History ends, or with which the session does
+	// after Replaces. They come before Text, which may then be empty.
+	Results []ToolResult
+	// Replaces is the id of a user's message that the session must first forget, with
+	// all that follows it. It is set only for a [Reviser].
+	Replaces string
+
+	// SystemPrompt and Schema are what this turn must run under. They are the launch's,
+	// unless the backend's [SessionAbilities] let them differ.
+	SystemPrompt string
+	Schema       jsontext.Value
 }

@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"encoding/json/jsontext"
 	"os"
 	"path/filepath"
 	"slices"
@@ -40,7 +41,9 @@ type Launch struct {
 	// Model has been through modelAliases. It may be empty.
 	Model        string
 	SystemPrompt string
-	Thinking     ThinkingLevel
+	// Schema is the JSON Schema of each answer, if there is one and the backend takes it.
+	Schema   jsontext.Value
+	Thinking ThinkingLevel
 	// ContextTokens is the model's context budget, or zero if unknown.
 	ContextTokens int
 	// SessionID is the session to resume, or the id chosen for a new one, or empty.
@@ -59,6 +62,11 @@ type Launch struct {
 	Stay bool
 	// Images says that the first prompt has images.
 	Images bool
+	// Prompt is the first prompt, or nil if the process must wait for one. Prepare takes
+	// out of it whatever it has written into the session.
+	Prompt *Prompt
+	// Abilities are those of the release that is being started.
+	Abilities SessionAbilities
 }
 
 // ReplacesSystemPrompt reports whether SystemPrompt should take the place of

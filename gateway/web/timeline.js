@@ -19,7 +19,6 @@ const causes = {
 	"session-expired": "the CLI had lost its session",
 	"context-overflow": "the session outgrew the model",
 	"history-edited": "the client changed the history",
-	"unstored-turn": "an earlier answer could not be stored",
 	"orphaned-tool-use": "a tool call was left open",
 	compacted: "the conversation was compacted",
 	"auth-profile": "the auth profile changed",

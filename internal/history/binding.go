@@ -11,6 +11,11 @@ type Binding struct {
 	SessionID string `json:"sessionId,omitzero"`
 	// Cursor is the last message that the CLI's session holds.
 	Cursor int `json:"cursor,omitzero"`
+	// Head is the digest of a resent history through Cursor, which counts the
+	// client's messages and not the store's.
+	Head string `json:"head,omitzero"`
+	// Replaced says that the CLI's session ends with an answer that has been regenerated.
+	Replaced bool `json:"replaced,omitzero"`
 	// Floor is the last message from before a change of identity. No message up to
 	// it is ever given to this backend again, though a summary of them may be.
 	Floor int `json:"floor,omitzero"`
@@ -59,7 +64,7 @@ type Sent struct {
 
 // ResumableID returns the CLI's id for the session, if a new process could resume it.
 func (b Binding) ResumableID() string {
-	if b.OpenCall {
+	if b.OpenCall || b.Replaced {
 		return ""
 	}
 	return b.SessionID

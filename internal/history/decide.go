@@ -159,11 +159,7 @@ func resumeOrSeed(c Conversation, b Backend) (Plan, error) {
 			return fresh, err
 		}
 	}
-	plan, err := resume(c, b)
-	if reason := whyDiverged(c, b.Binding, plan); err == nil && reason != "" {
-		return seed(c, b, reason)
-	}
-	return plan, err
+	return resume(c, b)
 }
 
 // whyEnded reports whether the backend's session cannot be resumed. The reason is
@@ -182,6 +178,8 @@ func whyEnded(c Conversation, b Backend) (reason string, ended bool) {
 		return settingChange, true
 	case b.Lost != "":
 		return b.Lost, true
+	case binding.Replaced || !c.startsWith(binding.Cursor, binding.Head):
+		return "history-edited", true
 	case binding.OpenCall && (!b.CanFinishCall || binding.Cursor != c.Record.Last):
 		return "orphaned-tool-use", true
 	case binding.SummarySeq != c.Record.SummarySeq && !outlivesSummary:
@@ -190,21 +188,6 @@ func whyEnded(c Conversation, b Backend) (reason string, ended bool) {
 		return "outside-turns", true
 	}
 	return "", false
-}
-
-// whyDiverged returns why a resent history no longer continues a session that
-// holds an unanswered prompt, or "".
-func whyDiverged(c Conversation, binding Binding, plan Plan) string {
-	switch {
-	case !c.Resent || binding.Unanswered == "" || plan.InputHeld:
-		return ""
-	case !plan.Excerpt.skippedHeldPrompt:
-		return "history-edited"
-	case c.Stored <= binding.Cursor:
-		// The client has an answer to it that was never stored, and may be this CLI's own.
-		return "unstored-turn"
-	}
-	return ""
 }
 
 // resume plans to send a session the messages that it has missed.
@@ -266,9 +249,9 @@ func whileSending(c Conversation, b Backend) *Binding {
 	case binding.OpenCall:
 		// Only its process can continue it, and a failure ends that.
 		return nil
-	case c.Resent && (!b.Inspectable || c.Stored < c.Record.Last):
-		// If this turn fails, nothing will show whether the next history to match
-		// the session holds what the CLI was sent, so it must not be resumed.
+	case c.Resent:
+		// If this turn fails or is not stored, nothing will show whether the client's next
+		// history holds the prompt, or even the CLI's answer. A new session is given it all.
 		binding.SessionID = ""
 	default:
 		binding.Sent = Sent{Through: c.Record.Last, Prompt: Digest(c.Input)}

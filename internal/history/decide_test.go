@@ -23,7 +23,7 @@ type situation struct {
 func newSituation() *situation {
 	now := Fingerprint{Keys: "k", Account: "a", Dir: "d"}
 	return &situation{
-		Conversation{Record: RecordOf("", conversation("u1", "a1", "u2", "a2", "u3", "a3")), Input: conversation("u4")[0], Stored: 6},
+		Conversation{Record: RecordOf("", conversation("u1", "a1", "u2", "a2", "u3", "a3")), Input: conversation("u4")[0]},
 		Backend{
 			Binding: Binding{SessionID: "id", Cursor: 6, Fingerprint: now}, Now: now,
 			RawAllowed: true, Inspectable: true, Room: 1000, Images: AnyImages,
@@ -123,9 +123,10 @@ func TestWhatABackendIsSent(t *testing.T) {
 
 		{"a resent history needs no opt-in", []change{resent, unbound, noRaw}, "reseeded " + all},
 		{"a resent history under another account", []change{resent, func(s *situation) { s.Now.Account = "other" }}, "reseeded " + all},
-		{"a resent history that drops a held prompt", []change{resent, failedOn("other", 4), kept}, "reseeded history-edited " + all},
-		{"a resent answer that was never stored", []change{resent, failedOn("u3", 4), kept, func(s *situation) { s.Stored = 4 }}, "reseeded unstored-turn " + all},
-		{"a resent answer of another model", []change{resent, failedOn("u3", 4), kept}, "caught-up a3"},
+		{"a resent history that goes on", []change{resent}, "resumed"},
+		{"a resent history that was edited", []change{resent, func(s *situation) { s.Binding.Head = "other" }}, "reseeded history-edited " + all},
+		{"a resent history that was cut short", []change{resent, func(s *situation) { s.Binding.Cursor = 8 }}, "reseeded history-edited " + all},
+		{"an answer that was regenerated", []change{func(s *situation) { s.Binding.Replaced = true }}, "reseeded history-edited " + all},
 
 		{"a failed CLI that knows no more than we do", []change{unbound, failedCLIHas("", 0, "u1", "a1", "u2", "a2")}, "reseeded " + all},
 		{"a failed CLI that has compacted", []change{unbound, failedCLIHas("C", 0, "u2", "a2")}, "prelude C u2 a2 u3 a3"},

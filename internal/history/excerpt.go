@@ -18,8 +18,6 @@ type Excerpt struct {
 	LeftOut   int
 	// resultsCut says that long tool results were shortened, so that more messages fit.
 	resultsCut bool
-	// skippedHeldPrompt says that the span's held prompt came first, and was left out.
-	skippedHeldPrompt bool
 }
 
 // Empty reports whether there is nothing to send.
@@ -87,7 +85,6 @@ func newest(record Record, s span, budget Budget) (Excerpt, error) {
 			return excerpt, err
 		}
 		if entry.Seq == s.after+1 && s.heldPrompt != "" && Digest(entry.Message) == s.heldPrompt {
-			excerpt.skippedHeldPrompt = true
 			break
 		}
 		message, wholeSize := entry.Message, budget.size(entry.Message)

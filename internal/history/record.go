@@ -46,9 +46,9 @@ type Conversation struct {
 	// Draft is what earlier attempts have done of the answer: tools that ran, and text that stands.
 	Draft []plugin.Part
 	// Resent says that the client sends the whole history with each request.
-	// Record is then that history, of which pinch has stored the first Stored messages.
+	// Record is then that history, and Heads holds its digest through each message.
 	Resent bool
-	Stored int
+	Heads  []string
 	// Tokens is about what the summary and the messages after it take.
 	Tokens int
 	// SummaryRoom is the room of the model that the summary had to be written
@@ -114,4 +114,18 @@ func (c Conversation) withInputAsDraft() (Conversation, error) {
 		c.Draft = slices.Concat(begun, c.Draft)
 	}
 	return c, nil
+}
+
+// startsWith reports whether the conversation's first messages are those of a digest.
+// Only a resent history can have others than it once had.
+func (c Conversation) startsWith(count int, head string) bool {
+	return count <= c.Record.Last && (!c.Resent || c.headAt(count) == head)
+}
+
+// headAt returns the digest of a resent history's first messages, or "".
+func (c Conversation) headAt(count int) string {
+	if count == 0 || count > len(c.Heads) {
+		return ""
+	}
+	return c.Heads[count-1]
 }

@@ -173,7 +173,7 @@ func (b *base) Session() store.Session {
 
 func (b *base) Past() history.Conversation {
 	return history.Conversation{
-		Record: b.record, Input: b.input, Resent: b.session.Key == "", Stored: b.storedBefore,
+		Record: b.record, Input: b.input, Resent: b.session.Key == "",
 		Tokens: b.tokensBefore, SummaryRoom: b.session.SummaryRoom,
 	}
 }

@@ -67,6 +67,12 @@ func (s Sessions) openResent(ctx context.Context, req *request.Request) (Convers
 	return r, nil
 }
 
+func (r *resent) Past() history.Conversation {
+	past := r.base.Past()
+	past.Heads = r.heads
+	return past
+}
+
 func (r *resent) claimed() bool { return r.leave != nil }
 
 func (r *resent) computeDigests() {
@@ -207,6 +213,11 @@ func (r *resent) Commit(turn Turn) error {
 		}
 		r.session.Head = history.ExtendDigest(r.heads[len(r.earlier)], plugin.Message{Role: plugin.Assistant, Parts: asTheClientHasIt})
 		r.grow(change, turn)
+		if answer.Binding != nil {
+			binding := *answer.Binding
+			binding.Cursor, binding.Head = len(r.earlier)+2, r.session.Head
+			r.bind(answer.Backend, binding)
+		}
 		if slices.ContainsFunc(answer.Parts, history.IsToolRun) {
 			change.Messages[len(change.Messages)-1].Head = r.session.Head
 		}

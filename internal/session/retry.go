@@ -32,9 +32,9 @@ func (b *base) repeatLastTurn() error {
 	}
 	b.inputStored, b.storedBefore, b.tokensBefore = true, last.Seq-1, last.TokensBefore
 	for backend, binding := range session.Bindings {
-		if binding.Cursor >= last.Seq {
-			// That CLI's session holds the answer which is being replaced.
-			binding.SessionID, binding.OpenCall = "", false
+		if session.Key != "" && binding.Cursor >= last.Seq {
+			// That CLI's session holds the answer which is being replaced. A resent history shows that itself.
+			binding.Replaced = true
 			b.bind(backend, binding)
 		}
 	}
