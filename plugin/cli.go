@@ -77,9 +77,9 @@ type CLIBackend struct {
 	// stores only a digest. It runs on every turn, and opens no login's token file.
 	KeysInSettings func(Env) []string
 
-	// Abilities returns what a release, such as "2.1.0", can do under a config. The
-	// version is empty unless OldestVersion is set.
-	Abilities func(version string, config CLIConfig) SessionAbilities
+	// Abilities returns what a release, such as "2.1.0", can do in a launch, which
+	// has no session or prompt yet. The version is empty unless OldestVersion is set.
+	Abilities func(version string, launch Launch) SessionAbilities
 
 	Sessions SessionFiles
 	// ReadTranscript returns a session's conversation, for a fallback's prelude and

@@ -65,8 +65,8 @@ func (ch *Chain) input(c *route.Candidate) (runner.Input, error) {
 		Brief: brief, SessionID: session.ID, OwnerID: ch.Conversation.OwnerID(), Agent: session.Agent, SessionKey: session.Key,
 		Conversation: ch.past(c), Binding: session.Bindings[c.Provider], Params: req.Params, TurnTimeout: req.Timeout,
 	}
-	if instruction := req.Contract.Instruction(); instruction != "" && !c.Backend.Can.TakeParams {
-		in.Notes = append(in.Notes, plugin.Part{Text: instruction})
+	if !c.Backend.Can.TakeParams {
+		in.Contract = req.Contract.Instruction()
 	}
 	return in, err
 }

@@ -67,7 +67,7 @@ func (t *trial) retryAfter(failure *plugin.Failure, report attemptReport) (wait 
 	case canStartAfresh && (failure.Reason == plugin.SessionExpired || crashed && report.crashMayMeanLostSession):
 		t.lostSession = "session-expired"
 		return 0, true
-	case canStartAfresh && failure.Reason == plugin.ContextOverflow:
+	case failure.Reason == plugin.ContextOverflow && t.lostSession == "" && (report.resumed || report.context.How == "reseeded"):
 		t.lostSession = "context-overflow"
 		return 0, true
 	case isBlip(failure) && !report.began && !t.hadBlip && t.candidate.Backend.Can.FailCheaply && !t.candidate.WasDown():

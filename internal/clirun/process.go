@@ -121,7 +121,12 @@ func (p *Process) build(supervisor *proc.Supervisor, prompt *plugin.Prompt) (err
 		}
 	}
 	launch.Env["PWD"] = launch.Dir
-	if err := panics.Catch(func() error { return p.backend.prepare(launch) }); err != nil {
+	if prompt != nil {
+		launch.Prompt = new(*prompt)
+	}
+	err = panics.Catch(func() error { return p.backend.prepare(launch) })
+	prompt = launch.Prompt
+	if err != nil {
 		return err
 	}
 	switch {
@@ -131,6 +136,8 @@ func (p *Process) build(supervisor *proc.Supervisor, prompt *plugin.Prompt) (err
 		return ErrNotLive
 	case prompt == nil:
 		prompt = &plugin.Prompt{}
+	case !p.Live() && len(prompt.History)+len(prompt.Results) > 0:
+		return fmt.Errorf("%w: the launch has no live protocol", plugin.ErrHistoryRefused)
 	}
 	return panics.Catch(func() (err error) {
 		p.invocation, err = p.backend.newInvocation(launch, *prompt)
@@ -212,6 +219,10 @@ func (p *Process) Turn(ctx context.Context, prompt plugin.Prompt, host Host, dea
 			reply, err = p.read(host)
 			return err
 		}
+		if first := p.launch.Prompt; first != nil {
+			// Prepare may have written some of it into the session.
+			prompt, p.launch.Prompt = *first, nil
+		}
 		if p.backend.Escape != nil {
 			prompt.Text = p.backend.Escape(prompt.Text, true)
 		}
@@ -291,6 +302,29 @@ func (p *Process) read(host plugin.Host) (plugin.Reply, error) {
 	default:
 		return p.backend.formats.dialects[c.JSONLDialect](p.child, host)
 	}
+}
+
+// CanReplace reports whether a later prompt may replace a message. Like the methods
+// that follow, it is for a process that has had a turn.
+func (p *Process) CanReplace(id string) bool {
+	reviser, revises := p.session.(plugin.Reviser)
+	return revises && reviser.CanReplace(id)
+}
+
+// Interrupt ends the turn of a process that [Process.CanReplace] a message.
+func (p *Process) Interrupt(ctx context.Context) error {
+	return panics.Catch(func() error { return p.session.(plugin.Reviser).Interrupt(ctx) })
+}
+
+// CanSwitchSystemPrompt reports whether [Process.SwitchSystemPrompt] may be called.
+func (p *Process) CanSwitchSystemPrompt() bool {
+	_, switches := p.session.(plugin.SystemPromptSwitcher)
+	return switches && p.launch.Abilities.ChangesSystemPrompt
+}
+
+// SwitchSystemPrompt changes the system prompt of a turn that waits for a tool.
+func (p *Process) SwitchSystemPrompt(ctx context.Context, text string) error {
+	return panics.Catch(func() error { return p.session.(plugin.SystemPromptSwitcher).SwitchSystemPrompt(ctx, text) })
 }
 
 // Hold tells the watchdog that the CLI is waiting for us, until release is called.

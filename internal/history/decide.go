@@ -27,6 +27,8 @@ type Backend struct {
 	RawAllowed bool
 	// CompactsItself says that a summary of ours is no reason to end its session.
 	CompactsItself bool
+	// Can says how far its sessions can be shaped.
+	Can plugin.SessionAbilities
 
 	// Binding is as stored, and Now is what a session would be started under today.
 	Binding Binding
@@ -39,6 +41,8 @@ type Backend struct {
 	// CanFinishCall says that the process with the open call is alive, and that
 	// the input answers that call.
 	CanFinishCall bool
+	// Marks are where its live process can be cut back, the oldest first.
+	Marks []Mark
 }
 
 // A Context says how the earlier conversation reaches a backend. Its JSON form is
@@ -56,6 +60,8 @@ type Plan struct {
 	Context Context
 	// ResumeID is the session to continue. It is empty for a new one.
 	ResumeID string
+	// Replaces is the id of the mark back to which that session is first cut, or empty.
+	Replaces string
 	// Excerpt goes before Input, and Draft after it.
 	Excerpt Excerpt
 	Input   plugin.Message
@@ -77,6 +83,10 @@ type Plan struct {
 	// Answered is the binding to store with the answer. It lacks what only the
 	// answer tells: the session's id, and the new cursor.
 	Answered Binding
+
+	conversation Conversation
+	// held is what a resumed session has of a resent history, if the calls in it matter to what follows.
+	held []plugin.Message
 }
 
 // Resumes reports whether the backend's own session is continued.
@@ -105,6 +115,7 @@ func Decide(c Conversation, b Backend) (plan Plan, err error) {
 		return Plan{}, err
 	}
 	plan.Input, plan.Draft, plan.ResultsCut = c.Input, c.Draft, draftCut || plan.Excerpt.resultsCut
+	plan.conversation = c
 	plan.limitImages(b)
 	plan.Context.Summary = plan.Excerpt.Summary != ""
 	plan.Context.Truncated = plan.Excerpt.Truncated || plan.ImagesLeftOut || plan.ResultsCut
@@ -115,7 +126,7 @@ func Decide(c Conversation, b Backend) (plan Plan, err error) {
 // replay plans for a backend that is sent the whole conversation every time.
 func replay(c Conversation, b Backend) (Plan, error) {
 	record, how := c.Record, "replayed"
-	budget := Budget{Limit: max(0, b.Room*bytesPerToken-Size(c.Input)-Budget{}.sizeOfParts(c.Draft))}
+	budget := b.roomFor(c)
 	wanted := span{after: record.SummarySeq, summary: summaryFirst}
 	room := budget.Limit
 	switch prelude := c.prelude(0, budget); {
@@ -152,6 +163,9 @@ func resumeOrSeed(c Conversation, b Backend) (Plan, error) {
 	if reason, ended := whyEnded(c, b); ended {
 		return seed(c, b, reason)
 	}
+	if reason := whyDiverged(c, b); reason != "" {
+		return revise(c, b, reason)
+	}
 	if mayHoldPrompt {
 		// A prompt that it sees twice is a smaller harm than history that it loses.
 		fresh, err := seed(c, b, "unfinished-turn")
@@ -166,6 +180,9 @@ func resumeOrSeed(c Conversation, b Backend) (Plan, error) {
 // empty if there was none.
 func whyEnded(c Conversation, b Backend) (reason string, ended bool) {
 	binding := b.Binding
+	if b.Can.ChangesSystemPrompt {
+		binding.Fingerprint.System = b.Now.System
+	}
 	identityChange, settingChange := binding.Fingerprint.IdentityChange(b.Now), binding.Fingerprint.settingChange(b.Now)
 	outlivesSummary := b.CompactsItself || c.Outgrows(b.Room)
 	prelude := c.prelude(binding.Floor, b.budget(c))
@@ -178,16 +195,45 @@ func whyEnded(c Conversation, b Backend) (reason string, ended bool) {
 		return settingChange, true
 	case b.Lost != "":
 		return b.Lost, true
-	case binding.Replaced || !c.startsWith(binding.Cursor, binding.Head):
-		return "history-edited", true
-	case binding.OpenCall && (!b.CanFinishCall || binding.Cursor != c.Record.Last):
-		return "orphaned-tool-use", true
 	case binding.SummarySeq != c.Record.SummarySeq && !outlivesSummary:
 		return "compacted", true
 	case prelude != nil && prelude.foreign > binding.Foreign && b.RawAllowed:
 		return "outside-turns", true
 	}
 	return "", false
+}
+
+// whyDiverged returns why a session ends with something that the conversation does not go on from, or "".
+func whyDiverged(c Conversation, b Backend) string {
+	switch binding := b.Binding; {
+	case binding.Replaced || !c.startsWith(binding.Cursor, binding.Head):
+		return "history-edited"
+	case binding.OpenCall && (!b.CanFinishCall || binding.Cursor != c.Record.Last):
+		return "orphaned-tool-use"
+	}
+	return ""
+}
+
+// revise plans to cut a live session back to the last mark that still holds, and to go
+// on from there. It plans a new session if there is no such mark, or if that is quicker.
+func revise(c Conversation, b Backend, reason string) (Plan, error) {
+	for _, mark := range slices.Backward(b.Marks) {
+		if !c.startsWith(mark.Cursor, mark.Head) {
+			continue
+		}
+		if limit := b.Can.MaxLiveHistory; limit > 0 && c.Record.Last-mark.Cursor > limit {
+			break
+		}
+		cut := b
+		cut.Binding.Cursor, cut.Binding.Unanswered = mark.Cursor, ""
+		plan, err := resume(c, cut)
+		// After a failure, nothing shows how much of the session is left.
+		plan.WhileSending = new(b.Binding)
+		plan.WhileSending.SessionID = ""
+		plan.Replaces, plan.Context.How = mark.ID, "revised"
+		return plan, err
+	}
+	return seed(c, b, reason)
 }
 
 // resume plans to send a session the messages that it has missed.
@@ -205,6 +251,10 @@ func resume(c Conversation, b Backend) (plan Plan, err error) {
 	plan.Context.How = "caught-up"
 	if plan.Excerpt.Empty() {
 		plan.Context.How = "resumed"
+	}
+	mayAnswerHeldCall := len(b.Marks) > 0 && !b.CanFinishCall && len(ResultsOf(c.Input)) > 0
+	if err == nil && c.Resent && b.Can.TakesHistory && !plan.Excerpt.Truncated && (mayAnswerHeldCall || !plan.Excerpt.Empty()) {
+		plan.held, err = c.first(binding.Cursor)
 	}
 	return plan, err
 }
@@ -268,8 +318,17 @@ func (b Backend) newBinding(c Conversation, floor int) Binding {
 	return Binding{Floor: floor, SummarySeq: c.Record.SummarySeq, Fingerprint: now}
 }
 
+// roomFor returns what the input and the draft leave of the backend's room.
+func (b Backend) roomFor(c Conversation) Budget {
+	return Budget{Limit: max(0, b.Room*bytesPerToken-Size(c.Input)-Budget{}.sizeOfParts(c.Draft))}
+}
+
 // budget returns how much history goes into one prompt of a session.
 func (b Backend) budget(c Conversation) Budget {
+	// After an overflow the estimate has proved too low, so less is sent.
+	if b.Can.TakesHistory && b.Lost != "context-overflow" {
+		return b.roomFor(c)
+	}
 	const least, most = 12_288, 1 << 20
 	if c.Resent {
 		return Budget{Limit: cmp.Or(b.Window, DefaultWindow) * bytesPerToken}

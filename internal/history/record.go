@@ -129,3 +129,17 @@ func (c Conversation) headAt(count int) string {
 	}
 	return c.Heads[count-1]
 }
+
+// first returns so many messages from the conversation's start.
+func (c Conversation) first(count int) ([]plugin.Message, error) {
+	messages := make([]plugin.Message, count)
+	for entry, err := range c.Record.Newest(0) {
+		if err != nil {
+			return nil, err
+		}
+		if entry.Seq <= count {
+			messages[entry.Seq-1] = entry.Message
+		}
+	}
+	return messages, nil
+}

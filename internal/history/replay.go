@@ -12,14 +12,7 @@ import (
 // only on itself and its neighbours, so one turn's request is a prefix of the next.
 func Replay(plan Plan, notes []plugin.Part, offered func(tool string) bool) []plugin.Message {
 	excerpt := plan.Excerpt
-	messages := make([]plugin.Message, 0, len(excerpt.Messages)+3)
-	if excerpt.Summary != "" {
-		messages = append(messages, plugin.TextMessage(plugin.User, summaryNote+"\n"+excerpt.Summary))
-	}
-	startsWithAnswer := len(messages) == 0 && len(excerpt.Messages) > 0 && excerpt.Messages[0].Role != plugin.User
-	if excerpt.Truncated || startsWithAnswer && !plan.Verbatim {
-		messages = append(messages, plugin.TextMessage(plugin.User, omittedNote))
-	}
+	messages := slices.Grow(plan.opening(), len(excerpt.Messages)+3)
 	for _, message := range excerpt.Messages {
 		messages = appendSteps(messages, message, offered)
 	}
@@ -37,6 +30,19 @@ func Replay(plan Plan, notes []plugin.Part, offered func(tool string) bool) []pl
 		return messages
 	}
 	return withUnpairedToolsAsText(messages, offered)
+}
+
+// opening returns what pinch says before the excerpt's messages: the summary, and that something is missing.
+func (p Plan) opening() (notes []plugin.Message) {
+	excerpt := p.Excerpt
+	if excerpt.Summary != "" {
+		notes = append(notes, plugin.TextMessage(plugin.User, summaryNote+"\n"+excerpt.Summary))
+	}
+	startsWithAnswer := len(notes) == 0 && len(excerpt.Messages) > 0 && excerpt.Messages[0].Role != plugin.User
+	if excerpt.Truncated || startsWithAnswer && !p.conversation.Resent && !p.Resumes() {
+		notes = append(notes, plugin.TextMessage(plugin.User, omittedNote))
+	}
+	return notes
 }
 
 // appendSteps adds a message. An answer within which tools ran becomes the responses

@@ -27,6 +27,8 @@ type Access struct {
 	// Program is a CLI's, and Endpoint an API's.
 	Program  clirun.Program
 	Endpoint plugin.Endpoint
+	// Version is the CLI's release, or empty if it was not asked.
+	Version string
 	// Identity says whose login or key a CLI uses. Only its identity fields are set.
 	Identity history.Fingerprint
 	// Credential is a digest that keys cooldowns, which so end when the key,
@@ -129,7 +131,7 @@ func (r Router) locateCLI(ctx context.Context, c *Candidate, access *Access) (er
 
 // identify checks a CLI's release, and finds its account.
 func (r Router) identify(ctx context.Context, c *Candidate, access *Access) (err error) {
-	if err := r.checkVersion(ctx, access.Program, access.binary); err != nil {
+	if access.Version, err = r.checkVersion(ctx, access.Program, access.binary); err != nil {
 		return err
 	}
 	identity := &access.Identity

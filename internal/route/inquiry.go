@@ -83,29 +83,30 @@ func (r Router) Version(ctx context.Context, access *Access) (string, error) {
 	return r.askAfresh(ctx, versionInquiry(access.Program, access.binary))
 }
 
-// checkVersion fails for a release that must be sent no prompt, and for one that does not say which it is.
-func (r Router) checkVersion(ctx context.Context, program clirun.Program, binary fs.FileInfo) (err error) {
+// checkVersion returns a CLI's release, if its backend has a floor. It fails for one that
+// must be sent no prompt, and for one that does not say which it is.
+func (r Router) checkVersion(ctx context.Context, program clirun.Program, binary fs.FileInfo) (version string, err error) {
 	if program.Backend.OldestVersion == "" {
-		return nil
+		return "", nil
 	}
 	q := versionInquiry(program, binary)
 	version, known := r.recall(q)
 	if !known && r.Passive {
-		return nil
+		return "", nil
 	}
 	if !known {
 		version, err = r.answer(ctx, q)
 	}
 	if err != nil {
-		return &plugin.Failure{
+		return "", &plugin.Failure{
 			Reason: plugin.Unavailable, Message: "its version cannot be checked: " + err.Error(),
 			Hint: "try `" + program.Path + " --version`, and install it again if that fails",
 		}
 	}
 	if failure := program.TooOld(version); failure != nil {
-		return failure
+		return "", failure
 	}
-	return nil
+	return version, nil
 }
 
 // account returns a digest of the account that a CLI would use, or "" if it does not tell.

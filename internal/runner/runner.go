@@ -64,8 +64,10 @@ type Input struct {
 	// Binding is the backend's own session, and Lost why it must not be resumed.
 	Binding history.Binding
 	Lost    string
-	// Notes come last: how to continue the draft, and what the answer must be.
-	Notes []plugin.Part
+	// Contract asks in words for the format or tool choice of Params, for a backend that
+	// cannot be held to them. Notes come after it, such as how to continue the draft.
+	Contract string
+	Notes    []plugin.Part
 
 	Params plugin.Params
 	// TurnTimeout is zero for none.

@@ -96,14 +96,28 @@ func (r *Runner) Run(ctx context.Context, in runner.Input, host runner.Host) (ru
 		return runner.Outcome{}, runner.Internal(err)
 	}
 	defer leave()
-	spec, err := r.launchSpec(ctx, in.Brief)
+	spec, err := r.specFor(ctx, in)
 	if err != nil {
 		return runner.Outcome{}, err
 	}
-	w, plan, err := r.takeOver(in, spec)
-	if err != nil {
-		return runner.Outcome{}, runner.Internal(err)
+	for {
+		w, plan, err := r.takeOver(in, spec)
+		if err != nil {
+			return runner.Outcome{}, runner.Internal(err)
+		}
+		outcome, err := r.send(ctx, w, in, spec, plan, host)
+		if !errors.Is(err, plugin.ErrHistoryRefused) || ctx.Err() != nil || !plan.Resumes() && !spec.launch.Abilities.TakesHistory {
+			return outcome, err
+		}
+		// A new session may take what an old one did not, and any takes a block of text.
+		r.Log.Warn("a CLI did not take the history", "model", spec.model, "session", in.OwnerID)
+		in.Lost = "history-refused"
+		spec.launch.Abilities.TakesHistory = spec.launch.Abilities.TakesHistory && plan.Resumes()
 	}
+}
+
+// send carries out a plan. The worker is the session's live one, or nil.
+func (r *Runner) send(ctx context.Context, w *worker, in runner.Input, spec *launchSpec, plan history.Plan, host runner.Host) (runner.Outcome, error) {
 	message, err := compose(in, spec, plan)
 	if err == nil {
 		err = host.Sending(spec.dispatch(plan))
@@ -142,7 +156,8 @@ func isAside(in runner.Input) bool { return in.OwnerID != in.SessionID }
 // spare or a new one.
 func (r *Runner) connect(live *worker, spec *launchSpec, plan history.Plan, prompt plugin.Prompt, host runner.Host) (w *worker, err error) {
 	w = live
-	if !plan.Resumes() {
+	limit := spec.launch.Abilities.MaxLiveHistory
+	if !plan.Resumes() && (limit == 0 || len(prompt.History) <= limit) {
 		w, _ = r.spares.Take(spec.key)
 	}
 	reused := w != nil
@@ -204,7 +219,7 @@ func withVersion(ctx context.Context, spec *launchSpec, err error) error {
 
 // Preview implements [runner.Runner].
 func (r *Runner) Preview(ctx context.Context, in runner.Input) (preview runner.Preview, err error) {
-	spec, err := r.launchSpec(ctx, in.Brief)
+	spec, err := r.specFor(ctx, in)
 	if err != nil {
 		return preview, err
 	}
@@ -215,6 +230,8 @@ func (r *Runner) Preview(ctx context.Context, in runner.Input) (preview runner.P
 	if err != nil {
 		return preview, err
 	}
+	// Prepare would write the history into a session.
+	message.prompt.History, message.prompt.Results = nil, nil
 	launch := spec.launchFor(preview.Plan.ResumeID, &message.prompt)
 	if *spec.backend.Config.BundleMCP {
 		spec.giveBridge(&launch, "http://127.0.0.1:0/mcp", "unused")
@@ -231,7 +248,8 @@ func (r *Runner) Compact(ctx context.Context, in runner.Input) (asked bool, err 
 		return false, err
 	}
 	w, plan, err := r.takeOver(in, spec)
-	if err != nil || !plan.Resumes() {
+	if err != nil || !plan.Resumes() || plan.Replaces != "" {
+		r.retire(in, w)
 		return false, err
 	}
 	if w == nil {
@@ -241,7 +259,7 @@ func (r *Runner) Compact(ctx context.Context, in runner.Input) (asked bool, err 
 		} else if err != nil {
 			return false, err
 		}
-		w.stamp = in.Binding.Stamp
+		w.stamp, w.systemPrompt = in.Binding.Stamp, spec.launch.SystemPrompt
 		w.assignTo(in)
 	}
 	ctx, cancel := context.WithCancelCause(ctx)

@@ -36,7 +36,8 @@ type launchSpec struct {
 	// skillSecrets are the credentials that skills add to the environment.
 	skillSecrets []string
 	// fingerprint is what a session depends on, and key what a process does: those
-	// with the same key can stand in for each other.
+	// with the same key can stand in for each other. Instructions that a process takes
+	// with its first prompt are not in the key.
 	fingerprint history.Fingerprint
 	key         string
 }
@@ -50,7 +51,7 @@ func (r *Runner) launchSpec(ctx context.Context, brief runner.Brief) (*launchSpe
 		Model: backend.Model(c.Model), Thinking: brief.Thinking, ContextTokens: c.Window,
 		SystemPrompt: cmp.Or(plugin.TextOf(brief.System), plainSystemPrompt),
 		Policy:       plugin.Policy{Security: plugin.Deny, Ask: plugin.AskOff},
-		Plain:        brief.Plain, Stay: r.KeepAlive,
+		Plain:        brief.Plain, Stay: r.KeepAlive, Config: backend.Config,
 	}
 	var policyDigest, skillsDigest string
 	if !brief.Plain {
@@ -59,12 +60,31 @@ func (r *Runner) launchSpec(ctx context.Context, brief runner.Brief) (*launchSpe
 			return nil, err
 		}
 	}
+	if backend.Abilities != nil {
+		spec.launch.Abilities = backend.Abilities(access.Version, spec.launch)
+	}
 	if !backend.TakesSystemPrompt() && backend.Config.SystemPromptWhen != "never" {
 		spec.inlineSystem = plugin.TextOf(brief.CallerSystem)
 	}
 	spec.fingerprint = spec.sessionFingerprint(access.Identity, policyDigest, brief.Tools.Fingerprint)
 	if r.KeepAlive {
 		spec.key = spec.processKey(access.Credential, policyDigest, skillsDigest)
+	}
+	return spec, nil
+}
+
+// specFor returns the launch spec of an attempt, which also has the schema of its answer.
+func (r *Runner) specFor(ctx context.Context, in runner.Input) (*launchSpec, error) {
+	spec, err := r.launchSpec(ctx, in.Brief)
+	if err != nil {
+		return nil, err
+	}
+	format, choice := in.Params.Format, in.Params.ToolChoice
+	if format != nil && spec.launch.Abilities.TakesSchema && !choice.Required && choice.Name == "" {
+		spec.launch.Schema = format.Schema
+	}
+	if len(spec.launch.Schema) > 0 && !spec.launch.Abilities.LateInstructions {
+		spec.key = history.Hash(spec.key, string(spec.launch.Schema))
 	}
 	return spec, nil
 }
@@ -133,6 +153,9 @@ func (s *launchSpec) sessionFingerprint(identity history.Fingerprint, policy, se
 
 func (s *launchSpec) processKey(credential, policy, skills string) string {
 	launch := s.launch
+	if launch.Abilities.LateInstructions {
+		launch.SystemPrompt = ""
+	}
 	values := append(launch.Env.List(), credential, launch.Dir, launch.Model, launch.SystemPrompt, string(launch.Thinking),
 		strconv.Itoa(launch.ContextTokens), strconv.FormatBool(launch.Plain), policy, skills)
 	for _, tool := range s.tools {
@@ -157,6 +180,9 @@ func (s *launchSpec) launchFor(resumeID string, prompt *plugin.Prompt) plugin.La
 	delete(launch.Env, bridge.TokenVariable)
 	launch.SessionID, launch.Resume = resumeID, resumeID != ""
 	launch.Images = prompt != nil && len(prompt.Images) > 0
+	if prompt == nil && !launch.Resume && launch.Abilities.LateInstructions {
+		launch.SystemPrompt, launch.Schema = "", nil
+	}
 	if !launch.Resume && clirun.TakesNewID(s.backend.Config) {
 		launch.SessionID = uuid.New().String()
 	}

@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"slices"
 	"time"
+	"uuid"
 
 	"example.com/pinch/internal/clirun"
 	"example.com/pinch/internal/history"
@@ -17,7 +19,10 @@ func decide(in runner.Input, spec *launchSpec, live *worker) (history.Plan, erro
 	facts := history.Backend{
 		Window: c.Window, Room: c.Room, RawAllowed: *config.ReseedFromRaw, CompactsItself: c.Backend.Can.Compact,
 		Binding: in.Binding, Now: spec.fingerprint, Lost: in.Lost, Inspectable: files != nil,
-		CanFinishCall: live != nil && live.parked != nil && live.parked.answeredBy(in.Conversation.Input),
+		Can: spec.launch.Abilities,
+	}
+	if live != nil {
+		facts.CanFinishCall, facts.Marks = live.canFinishCall(in.Conversation.Input, spec), live.usableMarks()
 	}
 	if !c.Listed.TextOnly && (clirun.IsLive(config) || config.ImageArg != "") {
 		facts.Images = request.MaxImages
@@ -74,14 +79,19 @@ func (r *Runner) Prelude(in runner.Input, at time.Time) (*history.Prelude, error
 type message struct {
 	// prompt starts a turn of the CLI, and holds the history that it lacks.
 	prompt plugin.Prompt
+	// marks are those that the session gains by the prompt.
+	marks []history.Mark
 	// input goes to a parked turn, as the results of its calls.
 	input plugin.Message
 }
 
 // compose writes out a plan, with the input transforms applied.
 func compose(in runner.Input, spec *launchSpec, plan history.Plan) (m message, err error) {
-	rules, excerpt := in.Candidate.Backend.Input, plan.Excerpt
-	m.input = plan.Message(in.Notes)
+	rules, excerpt, notes := in.Candidate.Backend.Input, &plan.Excerpt, in.Notes
+	if in.Contract != "" && len(spec.launch.Schema) == 0 {
+		notes = slices.Concat([]plugin.Part{{Text: in.Contract}}, notes)
+	}
+	m.input = plan.Message(notes)
 	if m.input.Parts, err = rules.ApplyToParts(m.input.Parts); err != nil {
 		return m, err
 	}
@@ -91,7 +101,13 @@ func compose(in runner.Input, spec *launchSpec, plan history.Plan) (m message, e
 	if excerpt.Summary, err = rules.Apply(excerpt.Summary); err != nil {
 		return m, err
 	}
-	m.prompt = history.Compose(excerpt, m.input)
+	if spec.launch.Abilities.TakesHistory {
+		m.prompt, m.marks = history.Turns(plan, m.input, in.Tools.Offers)
+	} else {
+		m.prompt = history.Compose(*excerpt, m.input)
+		m.prompt.ID = uuid.NewV7().String()
+	}
+	m.prompt.SystemPrompt, m.prompt.Schema = spec.launch.SystemPrompt, spec.launch.Schema
 	if spec.inlineSystem != "" && !plan.Resumes() {
 		m.prompt.Text = spec.inlineSystem + "\n\n" + m.prompt.Text
 	}

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/json/jsontext"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"example.com/pinch/internal/clirun"
@@ -32,6 +33,8 @@ type cliTurn struct {
 	err   error
 	// changed wakes the attempt when the parking has changed.
 	changed chan struct{}
+	// interrupted says that the calls which it was parked on will get no result.
+	interrupted atomic.Bool
 	// releaseParked ends the watchdog's pause. It belongs to whoever has the worker.
 	releaseParked func()
 
@@ -47,6 +50,9 @@ type cliTurn struct {
 func (r *Runner) converse(ctx context.Context, w *worker, in runner.Input, m message, host runner.Host, deadlines clirun.Deadlines) (runner.Outcome, error) {
 	r.answering.Store(w, nil)
 	defer r.answering.Delete(w)
+	if err := w.readyFor(ctx, m); err != nil {
+		return runner.Outcome{}, err
+	}
 	turn := w.parked
 	w.parked = nil
 	if turn != nil {
@@ -157,6 +163,17 @@ func (t *cliTurn) ended() bool {
 	}
 }
 
+// interrupt ends a parked turn, and keeps its process.
+func (t *cliTurn) interrupt(ctx context.Context) error {
+	t.interrupted.Store(true)
+	defer context.AfterFunc(ctx, func() { t.cancel(context.Cause(ctx)) })()
+	if err := t.process.Interrupt(ctx); err != nil {
+		return err
+	}
+	<-t.done
+	return t.err
+}
+
 // abandon ends a parked turn with its process.
 func (t *cliTurn) abandon() {
 	t.cancel(context.Canceled)
@@ -192,7 +209,9 @@ func (t *cliTurn) serveBridge(ctx context.Context, name string, args jsontext.Va
 	select {
 	case <-t.cancelled:
 		// A CLI that got any result while it exits would call its model once more.
-		t.process.AwaitTerminated()
+		if !t.interrupted.Load() {
+			t.process.AwaitTerminated()
+		}
 	default:
 	}
 	return result
@@ -224,8 +243,10 @@ func (t *cliTurn) awaitCaller(ctx context.Context, call plugin.ToolCall) plugin.
 	case result := <-answer:
 		return result
 	case <-ctx.Done():
-		// The CLI has died, or has stopped waiting and would go on without the result.
-		t.cancel(&plugin.Failure{Reason: plugin.Unknown, Message: "stopped waiting for a tool's result"})
+		if !t.interrupted.Load() {
+			// The CLI has died, or has stopped waiting and would go on without the result.
+			t.cancel(&plugin.Failure{Reason: plugin.Unknown, Message: "stopped waiting for a tool's result"})
+		}
 		return tools.Failed("", "the call was cancelled")
 	}
 }

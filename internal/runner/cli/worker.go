@@ -26,6 +26,11 @@ type worker struct {
 	launchID string
 	// stamp is that of the binding which the process holds.
 	stamp string
+	// systemPrompt and schema are those of its latest turn.
+	systemPrompt, schema string
+	// marks are the user's messages in its session, and revisions counts how often it was cut back to one.
+	marks     []history.Mark
+	revisions int
 	// prompted is when the CLI's latest turn began.
 	prompted time.Time
 	// parked is a turn of the CLI that waits for the caller's tool results.
@@ -102,15 +107,13 @@ func ofSessions(ids ...string) func(key string) bool {
 }
 
 // takeOver plans an attempt, and returns the session's live process if the plan
-// can use it. Any other process of that session and backend has ended by then, so
-// that a new one has its files to itself.
+// can use it. If it is to be resumed by a new process, any other has ended by then,
+// so that the new one has its files to itself.
 func (r *Runner) takeOver(in runner.Input, spec *launchSpec) (*worker, history.Plan, error) {
 	key := keyOf(in)
 	r.failed.Await(func(other string) bool { return other == failedKeyOf(in) })
 	w, _ := r.idle.Take(key)
-	// A setting may have changed, or another pinch may have moved the session on.
-	outdated := w != nil && (w.specKey != spec.key || w.stamp != in.Binding.Stamp || in.Binding.Sent != history.Sent{})
-	if outdated {
+	if w != nil && w.isOutdated(in.Binding, spec) {
 		w.Close()
 		w = nil
 	}
@@ -120,11 +123,21 @@ func (r *Runner) takeOver(in runner.Input, spec *launchSpec) (*worker, history.P
 		plan, err = decide(in, spec, w)
 		return err
 	})
-	if w != nil && !plan.Resumes() {
+	switch {
+	case w == nil:
+	case err != nil:
 		w.Close()
-		w = nil
+	case !plan.Resumes():
+		r.retire(in, w)
+	default:
+		return w, plan, nil
 	}
-	return w, plan, err
+	return nil, plan, err
+}
+
+// isOutdated reports whether a setting has changed, or another pinch has moved the session on.
+func (w *worker) isOutdated(binding history.Binding, spec *launchSpec) bool {
+	return w.specKey != spec.key || w.schema != string(spec.launch.Schema) || w.stamp != binding.Stamp || binding.Sent != history.Sent{}
 }
 
 // retire ends a worker, if there is one, without making the turn wait.
