@@ -69,6 +69,10 @@ type event struct {
 	Origin         jsontext.Value `json:"origin"`
 }
 
+func (e *event) isDelta() bool {
+	return e.Type == "stream_event" && e.Event.Type == "content_block_delta"
+}
+
 type streamEvent struct {
 	Index   int    `json:"index"`
 	Type    string `json:"type"`
@@ -76,14 +80,7 @@ type streamEvent struct {
 		ID    string `json:"id"`
 		Usage usage  `json:"usage"`
 	} `json:"message"`
-	Delta struct {
-		Text      string `json:"text"`
-		Thinking  string `json:"thinking"`
-		JSON      string `json:"partial_json"`
-		Signature string `json:"signature"`
-		// StopReason comes in a message_delta.
-		StopReason string `json:"stop_reason"`
-	} `json:"delta"`
+	Delta delta `json:"delta"`
 	Block block `json:"content_block"`
 	Usage usage `json:"usage"`
 }

@@ -61,6 +61,7 @@ func readOnce(child plugin.Child, host plugin.Host) (plugin.Reply, error) {
 
 func (t *turnReader) read() (plugin.Reply, error) {
 	var e event
+	var frame deltaFrame
 	for {
 		line, err := t.child.ReadLine()
 		if errors.Is(err, io.EOF) && t.awaitsExit() && !t.background.unfinished() {
@@ -68,9 +69,16 @@ func (t *turnReader) read() (plugin.Reply, error) {
 		} else if err != nil {
 			return t.reply, err
 		}
+		if d := frame.match(line); d != nil {
+			t.onDelta(d)
+			continue
+		}
 		// What did decode of an event in an unexpected shape is still used.
 		e = event{}
 		_ = plugin.DecodeJSON(line, &e)
+		if e.isDelta() && e.Parent == "" {
+			frame.learn(line, &e.Event.Delta)
+		}
 		if e.Type != "result" || !t.isOurs(&e) {
 			t.handle(&e)
 			continue
@@ -100,6 +108,10 @@ func (t *turnReader) handle(e *event) {
 		if e.Command == t.promptID {
 			t.foreign = e.State == "queued"
 		}
+	case e.isDelta() && e.Parent != "":
+		t.child.CountAsDelta(e.Event.Delta.size())
+	case e.isDelta():
+		t.onDelta(&e.Event.Delta)
 	case e.Type == "stream_event":
 		t.onStream(e)
 	case t.foreign:
@@ -112,11 +124,23 @@ func (t *turnReader) handle(e *event) {
 	}
 }
 
+// onDelta takes a delta of the main agent's.
+func (t *turnReader) onDelta(d *delta) {
+	t.child.CountAsDelta(d.size())
+	switch {
+	case t.foreign:
+	case d.Text != "":
+		t.streamed = true
+		t.text(d.Text)
+	case d.Thinking != "":
+		t.host.Emit(plugin.Event{Kind: plugin.ThinkingDelta, Text: d.Thinking})
+	case t.call != nil:
+		t.writeCall(d.JSON)
+	}
+}
+
 func (t *turnReader) onStream(line *event) {
 	e := &line.Event
-	if e.Type == "content_block_delta" {
-		t.child.CountAsDelta(len(e.Delta.Text) + len(e.Delta.Thinking) + len(e.Delta.JSON) + len(e.Delta.Signature))
-	}
 	if t.foreign || line.Parent != "" {
 		return
 	}
@@ -124,16 +148,6 @@ func (t *turnReader) onStream(line *event) {
 	case "message_start":
 		t.startStep(e.Message.ID, e.Message.Usage)
 		t.streaming = true
-	case "content_block_delta":
-		switch {
-		case e.Delta.Text != "":
-			t.streamed = true
-			t.text(e.Delta.Text)
-		case e.Delta.Thinking != "":
-			t.host.Emit(plugin.Event{Kind: plugin.ThinkingDelta, Text: e.Delta.Thinking})
-		case t.call != nil:
-			t.writeCall(e.Delta.JSON)
-		}
 	case "message_delta":
 		t.stepUsage = t.stepUsage.update(e.Usage)
 		t.stepStop = e.Delta.StopReason
