@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
-	"time"
 
 	"example.com/pinch"
 	"example.com/pinch/modeltest"
@@ -117,18 +117,25 @@ func TestWhatACLISaysByItselfIsNoAnswer(t *testing.T) {
 
 // delegate plays a model that hands its work to a subagent, and answers once it
 // has the report. A subagent in the background reports while the model says that it has started.
-func delegate(request *modeltest.Request) modeltest.Reply {
-	switch {
-	case request.Count("the question") == 0:
-		time.Sleep(200 * time.Millisecond)
-		return modeltest.Text("the subagent's report")
-	case request.Count("the subagent's report") > 0:
-		return modeltest.Text("the answer")
-	case len(request.ToolResults()) > 0:
-		time.Sleep(400 * time.Millisecond)
-		return modeltest.Text("It has started.")
+func delegate(inBackground bool) func(*modeltest.Request) modeltest.Reply {
+	subagentAsked, modelAskedAgain := make(chan struct{}), make(chan struct{})
+	askSubagent, askModelAgain := sync.OnceFunc(func() { close(subagentAsked) }), sync.OnceFunc(func() { close(modelAskedAgain) })
+	if !inBackground {
+		askModelAgain()
 	}
-	return modeltest.Call("Agent", `{"description":"help","prompt":"find out","subagent_type":"general-purpose"}`)
+	return func(request *modeltest.Request) modeltest.Reply {
+		switch {
+		case request.Count("the question") == 0:
+			askSubagent()
+			return modeltest.Reply{Chunks: []string{"the subagent's ", "report"}, Gate: modelAskedAgain}
+		case request.Count("the subagent's report") > 0:
+			return modeltest.Text("the answer")
+		case len(request.ToolResults()) > 0:
+			askModelAgain()
+			return modeltest.Reply{Chunks: []string{"It has ", "started."}, Gate: subagentAsked}
+		}
+		return modeltest.Call("Agent", `{"description":"help","prompt":"find out","subagent_type":"general-purpose"}`)
+	}
 }
 
 // describeTurn runs a turn, and returns all that its caller can see of it.
@@ -163,7 +170,7 @@ func TestClaudeInConfigBehavesLikeTheBundledOne(t *testing.T) {
 			engine, ref := w.toolEngine(), id+"/"+claudeCLI.model
 
 			// A subagent in the background costs one more request, and the model says so.
-			model.Handle(delegate)
+			model.Handle(delegate(id != claudeCLI.backend))
 			if got := describeTurn(t, engine, ref); !strings.Contains(got, fmt.Sprintf(`the answer" [Agent] end, %d in`, 10*(model.Count()-1))) {
 				t.Errorf("a subagent: got %s after %d requests", got, model.Count())
 			}
