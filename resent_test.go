@@ -68,15 +68,15 @@ func TestAResentHistoryIsMatchedToItsProcess(t *testing.T) {
 	twin := c.fork()
 	equal(t, "process", w.pidOf(c.say("second")), pid)
 
-	equal(t, "a fork", contextOf(twin.say("edited")).How, "reseeded")
-	seen(t, w.claude, 0, "second")
 	c.turn.Model = api
 	c.say("by-the-api")
 	c.turn.Model = claude
 	result := c.say("third")
 	equal(t, "after another model", fmt.Sprint(contextOf(result).How, w.pidOf(result)), fmt.Sprint("caught-up", pid))
 	seen(t, w.claude, 1, "opening", "second", "by-the-api", "third")
-	seen(t, w.claude, 0, "edited")
+
+	equal(t, "a fork's session", twin.say("edited").SessionID, result.SessionID)
+	seen(t, w.claude, 0, "second", "third")
 
 	stranger := c.fork()
 	stranger.turn.Account = "another"

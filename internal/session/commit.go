@@ -49,15 +49,15 @@ func (b *base) endTurnWith(change *store.Change, turn Turn, answer []plugin.Part
 	b.add(change, turn.Model, plugin.Message{Role: plugin.Assistant, Parts: answer})
 }
 
-// add counts messages into the session. The author is a model's ref, or "".
-func (b *base) add(change *store.Change, author string, messages ...plugin.Message) {
+// add counts a message into the session, and returns it as the change has it until the
+// next is added. The author is a model's ref, or "".
+func (b *base) add(change *store.Change, author string, message plugin.Message) *store.Message {
 	session := b.session
-	for _, message := range messages {
-		session.Last++
-		session.ContextTokens += history.Tokens(history.Size(message))
-		entry := history.Entry{Seq: session.Last, Message: message}
-		change.Messages = append(change.Messages, store.Message{Entry: entry, At: session.Updated, Model: author})
-	}
+	session.Last++
+	session.ContextTokens += history.Tokens(history.Size(message))
+	entry := history.Entry{Seq: session.Last, Message: message}
+	change.Messages = append(change.Messages, store.Message{Entry: entry, At: session.Updated, Model: author})
+	return &change.Messages[len(change.Messages)-1]
 }
 
 // count puts a turn that changed no transcript into the ledger.

@@ -121,12 +121,12 @@ type base struct {
 	// record is what came before input.
 	record history.Record
 	input  plugin.Message
-	// earlier is history from the request, of which the store lacks all after session.Last.
+	// earlier is history from the request.
 	earlier []plugin.Message
-	// withToolRuns finds those of earlier, by index, that are stored with tool runs which the client lacks.
-	withToolRuns map[int]storedAnswer
 	// request is a digest of earlier and input.
 	request string
+	// addRequest adds the request's messages that the store lacks, and starts session.LastTurn.
+	addRequest func(*store.Change)
 
 	// storedBefore and tokensBefore are the session's Last and ContextTokens without this turn.
 	storedBefore, tokensBefore int
@@ -188,6 +188,12 @@ func (b *base) update(write func(store.Change) error, edit func(*store.Change)) 
 	before := b.Session()
 	change := store.Change{Session: b.session, Replaces: b.replaces}
 	edit(&change)
+	for i, message := range change.Messages {
+		// Each try of a regenerate writes its first message anew.
+		if last := b.session.LastTurn; last.Regenerates > 0 && message.Seq == last.Seq+1 {
+			change.Messages[i].Follows = last.Regenerates
+		}
+	}
 	if err := write(change); err != nil {
 		*b.session = before
 		return err

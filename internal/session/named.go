@@ -27,7 +27,18 @@ func (s Sessions) namedFor(req *request.Request) *Named {
 	for _, message := range req.Messages {
 		n.request = history.ExtendDigest(n.request, message)
 	}
+	n.addRequest = n.addMessages
 	return n
+}
+
+// addMessages adds the input, after any history that seeds the session.
+func (n *Named) addMessages(change *store.Change) {
+	session := n.session
+	for _, message := range n.earlier[min(session.Last, len(n.earlier)):] {
+		n.add(change, "", message)
+	}
+	session.LastTurn = store.LastTurn{Request: n.request, Seq: session.Last + 1, TokensBefore: session.ContextTokens}
+	n.add(change, "", n.input)
 }
 
 // enter waits for a session's lane, and loads the session.
@@ -193,7 +204,9 @@ func (s Sessions) Import(ctx context.Context, agent string, caller request.Calle
 			n.add(change, "", plugin.TextMessage(plugin.User, transcript.Summary))
 			n.session.SummarySeq = 1
 		}
-		n.add(change, "", transcript.Messages...)
+		for _, message := range transcript.Messages {
+			n.add(change, "", message)
+		}
 	})
 	return n.Session(), err
 }

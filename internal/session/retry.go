@@ -45,17 +45,9 @@ func (b *base) EarlierToolRuns() []plugin.Part { return b.earlierToolRuns }
 
 // addInput adds the request's messages, unless they are stored.
 func (b *base) addInput(change *store.Change) {
-	if b.inputStored {
-		return
+	if !b.inputStored {
+		b.addRequest(change)
 	}
-	session := b.session
-	for i := min(session.Last, len(b.earlier)); i < len(b.earlier); i++ {
-		message, head := b.earlierInFull(i)
-		b.add(change, "", message)
-		change.Messages[len(change.Messages)-1].Head = head
-	}
-	session.LastTurn = store.LastTurn{Request: b.request, Seq: session.Last + 1, TokensBefore: session.ContextTokens}
-	b.add(change, "", b.input)
 }
 
 func (b *base) NoteToolCall(author string, run plugin.Part) (seq int, err error) {
@@ -76,7 +68,7 @@ func (b *base) NoteToolCall(author string, run plugin.Part) (seq int, err error)
 		session.LastTurn.Unfinished = true
 		if session.Key == "" {
 			session.Head = b.request
-			if !b.inputStored {
+			if !b.inputStored && len(change.Messages) > 0 {
 				change.Messages[len(change.Messages)-1].Head = b.request
 			}
 		}

@@ -2,6 +2,8 @@ package session
 
 import (
 	"iter"
+	"maps"
+	"slices"
 
 	"example.com/pinch/internal/history"
 	"example.com/pinch/internal/store"
@@ -12,37 +14,26 @@ import (
 // calls. The store also has the tools that pinch or a CLI ran on the way, which a
 // model must be shown, or it would run them again.
 
-// A storedAnswer is where the whole of such an answer is, and the digest that found it.
-type storedAnswer struct {
-	store.Place
-	head string
-}
-
 // findToolRuns makes the record yield the stored answers in place of the client's.
 // They may lie in another session, from which this conversation has branched.
 func (r *resent) findToolRuns() error {
 	if len(r.earlier) == 0 {
 		return nil
 	}
-	places, err := r.db.MessagesByHead(r.heads)
-	if err != nil || len(places) == 0 {
+	r.withToolRuns = map[int]store.Place{}
+	if err := r.findToolRunsByHead(); err != nil {
 		return err
 	}
-	r.withToolRuns = map[int]storedAnswer{}
-	for _, place := range places {
-		if place.SessionID == r.session.ID || place.Seq > r.storedBefore {
-			r.withToolRuns[place.Seq-1] = storedAnswer{place, r.heads[place.Seq-1]}
-		}
+	if err := r.findToolRunsByLineage(); err != nil || len(r.withToolRuns) == 0 {
+		return err
 	}
-	if whole, head := r.storedAnswerAt(len(r.earlier)); head != "" {
-		// The client asks for that answer to be continued.
-		r.input = whole
-	}
+	// The client may ask for such an answer to be continued.
+	r.input, _ = r.inFull(len(r.earlier))
 	clients := r.record.Newest
 	r.record.Newest = func(after int) iter.Seq2[history.Entry, error] {
 		return func(yield func(history.Entry, error) bool) {
 			for entry, err := range clients(after) {
-				entry.Message, _ = r.earlierInFull(entry.Seq - 1)
+				entry.Message, _ = r.inFull(entry.Seq - 1)
 				if !yield(entry, err) {
 					return
 				}
@@ -52,24 +43,100 @@ func (r *resent) findToolRuns() error {
 	return nil
 }
 
-// earlierInFull returns a message of the request with any tool runs that the store
-// has for it, and then the digest under which a copy is to be stored.
-func (b *base) earlierInFull(index int) (_ plugin.Message, head string) {
-	if whole, head := b.storedAnswerAt(index); head != "" {
-		return whole, head
-	}
-	return b.earlier[index], ""
-}
-
-// storedAnswerAt returns no head if the store has nothing to add to a message of the request.
-func (b *base) storedAnswerAt(index int) (_ plugin.Message, head string) {
-	if answer, found := b.withToolRuns[index]; found {
-		for m, err := range b.db.Newest(answer.SessionID, answer.Seq-1, answer.Seq) {
-			if err == nil {
-				return m.Message, answer.head
-			}
-			b.log.Error("cannot read an answer's tool runs", "error", err)
+// findToolRunsByHead finds the answers before which the client has changed nothing.
+func (r *resent) findToolRunsByHead() error {
+	indexes := map[string]int{}
+	for i, message := range r.client.messages {
+		if message.Role == plugin.Assistant {
+			indexes[r.heads[i]] = i
 		}
 	}
-	return plugin.Message{}, ""
+	answers, err := r.db.MessagesByHead(slices.Collect(maps.Keys(indexes))...)
+	for _, answer := range answers {
+		i := indexes[answer.Head]
+		// Up to the junction, another session's answer only has the same words.
+		if i >= r.junction.shared || answer.SessionID == r.junction.SessionID {
+			r.withToolRuns[i] = answer.Place
+		}
+	}
+	return err
+}
+
+// findToolRunsByLineage pairs the client's answers with those that led to the junction,
+// from there backwards. Either side may have messages that the other lacks.
+func (r *resent) findToolRunsByLineage() error {
+	if r.junction.Seq == 0 {
+		return nil
+	}
+	session, err := r.db.ByID(r.junction.SessionID)
+	if session == nil || !session.HasToolRuns {
+		return err
+	}
+	// The log also has the messages that the client sent once and did not keep.
+	lineage, err := r.db.Lineage(r.junction.Place, 2*r.junction.shared+anchorReach)
+	if err != nil {
+		return err
+	}
+	// Many answers may say "Done", so one that also has the same prompt comes first.
+	type exchange struct{ prompt, answer string }
+	positions := map[exchange][]int{}
+	for at, link := range lineage {
+		if link.Role != plugin.Assistant {
+			continue
+		}
+		alone := exchange{answer: link.Digest}
+		positions[alone] = append(positions[alone], at)
+		if at+1 < len(lineage) && lineage[at+1].Digest != "" {
+			prompted := exchange{lineage[at+1].Digest, link.Digest}
+			positions[prompted] = append(positions[prompted], at)
+		}
+	}
+	next := 0
+	for i, message := range slices.Backward(r.client.messages[:r.junction.shared]) {
+		if message.Role != plugin.Assistant {
+			continue
+		}
+		keys := []exchange{{answer: r.client.digest(i)}}
+		if i > 0 && i < r.junction.shared-1 && len(positions[keys[0]]) > 1 {
+			keys = slices.Insert(keys, 0, exchange{r.client.digest(i - 1), r.client.digest(i)})
+		}
+		for _, key := range keys {
+			if nth, _ := slices.BinarySearch(positions[key], next); nth < len(positions[key]) {
+				at := positions[key][nth]
+				// Its head may have found an answer that has been regenerated since.
+				delete(r.withToolRuns, i)
+				if lineage[at].Head != "" {
+					r.withToolRuns[i] = lineage[at].Place
+				}
+				next = at + 1
+				break
+			}
+		}
+	}
+	return nil
+}
+
+// inFull returns a message of the request with any tool runs that the store has for it.
+func (r *resent) inFull(index int) (_ plugin.Message, hasToolRuns bool) {
+	clients := r.client.messages[index]
+	if place, found := r.withToolRuns[index]; found {
+		for m, err := range r.db.Newest(place.SessionID, place.Seq-1, place.Seq) {
+			if err == nil {
+				return withCallsOf(clients, m.Message), true
+			}
+			r.log.Error("cannot read an answer's tool runs", "error", err)
+		}
+	}
+	return clients, false
+}
+
+// withCallsOf gives a stored answer's open calls the ids that the client has for them, which its results name.
+func withCallsOf(clients, stored plugin.Message) plugin.Message {
+	calls := slices.DeleteFunc(slices.Clone(clients.Parts), func(part plugin.Part) bool { return part.Call == nil })
+	for _, part := range stored.Parts {
+		if part.Call != nil && part.Result == nil && len(calls) > 0 {
+			part.Call.ID, calls = calls[0].Call.ID, calls[1:]
+		}
+	}
+	return stored
 }

@@ -11,6 +11,14 @@ import (
 	"example.com/pinch/plugin"
 )
 
+// A CLI writes to its session until it has exited, so a retired session is not removed at once.
+const (
+	// exitGrace covers a process that this pinch has replaced, and so is ending.
+	exitGrace = 30 * time.Second
+	// idleGrace covers one that another pinch keeps until it has been idle for too long.
+	idleGrace = time.Hour
+)
+
 // A CLISession is a session that pinch started in a CLI.
 type CLISession struct {
 	Backend string
@@ -41,7 +49,8 @@ func (s *Store) AddCLISession(c CLISession, abandonAt time.Time) error {
 	if err != nil {
 		return err
 	}
-	recorded, err := s.exists(`SELECT 1 FROM cli_sessions WHERE backend = ? AND id = ? AND place = ?`, c.Backend, c.ID, string(place))
+	recorded, err := s.exists(`SELECT 1 FROM cli_sessions WHERE backend = ? AND id = ? AND place = ? AND holder = ? AND NOT retired`,
+		c.Backend, c.ID, string(place), s.holder)
 	if err != nil || recorded {
 		return err
 	}
@@ -50,9 +59,18 @@ func (s *Store) AddCLISession(c CLISession, abandonAt time.Time) error {
 		c.Dir = within
 	}
 	return s.write(unsynced, func(t *tx) {
-		t.exec(`INSERT INTO cli_sessions VALUES (?, ?, ?, ?, ?, ?, ?, '[]') ON CONFLICT DO UPDATE SET dir = excluded.dir, place = excluded.place`,
-			c.Backend, c.ID, c.SessionID, c.Profile, c.Dir, abandonAt.UnixMilli(), string(place))
+		t.exec(`INSERT INTO cli_sessions VALUES (?, ?, ?, ?, ?, ?, ?, '[]', 0, ?)
+			ON CONFLICT DO UPDATE SET dir = excluded.dir, place = excluded.place, retired = 0, holder = excluded.holder`,
+			c.Backend, c.ID, c.SessionID, c.Profile, c.Dir, abandonAt.UnixMilli(), string(place), s.holder)
 	})
+}
+
+// retireCLISessions sets a time for removing the CLI sessions of a conversation that its stored bindings do not name.
+func (t *tx) retireCLISessions(sessionID string) {
+	now := time.Now()
+	t.exec(`UPDATE cli_sessions SET retired = 1, remove_after = iif(holder = ?2, ?3, ?4) WHERE session_id = ?1 AND retired = 0 AND NOT EXISTS (
+			SELECT 1 FROM sessions, json_each(state, '$.bindings') WHERE sessions.id = ?1 AND value ->> 'sessionId' = cli_sessions.id)`,
+		sessionID, t.store.holder, now.Add(exitGrace).UnixMilli(), now.Add(idleGrace).UnixMilli())
 }
 
 // AbandonStrays makes the CLI sessions that format 1 lost track of due for removal,
@@ -67,7 +85,7 @@ func (s *Store) AbandonStrays(list func(before time.Time) map[string][]string) e
 	return s.write(unsynced, func(t *tx) {
 		for backend, ids := range listed {
 			for _, id := range ids {
-				t.exec(`INSERT OR IGNORE INTO cli_sessions VALUES (?, ?, '', '', '', 0, 'null', '[]')`, backend, id)
+				t.exec(`INSERT OR IGNORE INTO cli_sessions VALUES (?, ?, '', '', '', 0, 'null', '[]', 0, 0)`, backend, id)
 			}
 		}
 		t.exec(`DELETE FROM strays_due`)
@@ -77,9 +95,9 @@ func (s *Store) AbandonStrays(list func(before time.Time) map[string][]string) e
 // AbandonedCLISessions returns up to limit CLI sessions that are due for removal: those
 // of one conversation, or of any for "". The rest wait for a config that can remove them.
 func (s *Store) AbandonedCLISessions(now time.Time, removers Removers, sessionID string, limit int) (abandoned []CLISession, err error) {
-	// Those with a conversation wait for Erase, and need not be looked at again.
+	// Those that a conversation uses wait for Erase, and need not be looked at again.
 	err = s.write(unsynced, func(t *tx) {
-		t.exec(`UPDATE cli_sessions SET remove_after = ? WHERE remove_after <= ? AND session_id IN (SELECT id FROM sessions)`,
+		t.exec(`UPDATE cli_sessions SET remove_after = ? WHERE remove_after <= ? AND NOT retired AND session_id IN (SELECT id FROM sessions)`,
 			int64(math.MaxInt64), now.UnixMilli())
 	})
 	if err != nil {

@@ -18,9 +18,9 @@ const (
 	rewriteRetry = time.Hour
 )
 
-// Erase removes sessions, and overwrites their text. Their ledger rows stay,
-// without what the upstreams said, and their CLI sessions become due for
-// removal. Scraps of the text may remain until the next [Store.Rewrite].
+// Erase removes sessions, and overwrites the text that no other session has. Their
+// ledger rows stay, without what the upstreams said, and their CLI sessions become due
+// for removal. Scraps of the text may remain until the next [Store.Rewrite].
 func (s *Store) Erase(ids ...string) error {
 	if err := s.flushLedger(); err != nil {
 		return err
@@ -72,7 +72,7 @@ func (s *Store) RewriteIfDue(now time.Time) error {
 func (s *Store) vacuum() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if _, err := s.conn.ExecContext(context.Background(), "VACUUM"); err != nil {
+	if _, err := s.conn.ExecContext(context.Background(), "PRAGMA auto_vacuum = full; VACUUM"); err != nil {
 		return fmt.Errorf("scraps of deleted text may still be in %s: %w", s.path, s.advise(err))
 	}
 	return nil

@@ -15,8 +15,11 @@ type Message struct {
 	At time.Time
 	// Model is the ref of the model that wrote it, if one did.
 	Model string
-	// Head, unless empty, is the digest by which [Store.MessagesByHead] finds it. It is not read back.
-	Head string
+	// Follows is, at a fork, the Seq of the message that this one follows. Elsewhere it is zero.
+	Follows int
+	// Digest identifies a resent conversation's message as its client has it, and Head
+	// is what [Store.MessagesByHead] finds it by. Either may be empty, and only a [Link] has them back.
+	Digest, Head string
 }
 
 // Newest yields the messages in (after, through], newest first. The loop's body
@@ -25,21 +28,23 @@ func (s *Store) Newest(sessionID string, after, through int) iter.Seq2[Message, 
 	return func(yield func(Message, error) bool) {
 		err := s.read(func(rows *sql.Rows) error {
 			var m Message
+			var bodyID int64
 			var parts sql.RawBytes
-			if err := rows.Scan(&m.Seq, millis{&m.At}, &m.Role, &m.Model, &parts); err != nil {
+			if err := rows.Scan(&m.Seq, millis{&m.At}, &m.Role, &m.Model, &m.Follows, &bodyID, &parts); err != nil {
 				return err
 			}
 			if err := plugin.DecodeJSON(parts, &m.Parts); err != nil {
 				return err
 			}
-			if err := s.loadImages(sessionID, &m); err != nil {
+			if err := s.loadImages(bodyID, m.Parts); err != nil {
 				return err
 			}
 			if !yield(m, nil) {
 				return errEnough
 			}
 			return nil
-		}, `SELECT seq, at, role, model, CAST(parts AS BLOB) FROM messages WHERE session_id = ? AND seq > ? AND seq <= ? ORDER BY seq DESC`,
+		}, `SELECT seq, at, role, model, follows, body, CAST(parts AS BLOB) FROM messages CROSS JOIN bodies ON id = body
+			WHERE session_id = ? AND seq > ? AND seq <= ? ORDER BY seq DESC`,
 			sessionID, after, through)
 		if err != nil {
 			yield(Message{}, err)
@@ -65,30 +70,16 @@ func (s *Store) Record(session *Session) (history.Record, error) {
 	}, err
 }
 
-// A Place is where a message is stored.
-type Place struct {
-	SessionID string
-	Seq       int
-}
-
-// MessagesByHead returns the messages that were stored under any of some digests,
-// the oldest first.
-func (s *Store) MessagesByHead(heads []string) (places []Place, err error) {
-	list, err := plugin.EncodeJSON(heads)
-	if err != nil {
-		return nil, err
+func (t *tx) addMessage(session *Session, m Message) {
+	b, err := bodyOf(m.Parts)
+	if t.err == nil {
+		t.err = err
 	}
-	err = s.read(func(rows *sql.Rows) error {
-		var place Place
-		err := rows.Scan(&place.SessionID, &place.Seq)
-		places = append(places, place)
-		return err
-	}, `SELECT session_id, seq FROM messages WHERE head IN (SELECT value FROM json_each(?)) AND head <> '' ORDER BY at`, string(list))
-	return places, err
+	t.exec(`INSERT INTO messages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+		session.ID, m.Seq, m.At.UnixMilli(), string(m.Role), m.Model, t.addBody(session, b), m.Follows, m.Digest, m.Head)
 }
 
 // dropMessages removes those from one Seq through another.
 func (t *tx) dropMessages(sessionID string, from, through int) {
 	t.exec(`DELETE FROM messages WHERE session_id = ? AND seq BETWEEN ? AND ?`, sessionID, from, through)
-	t.exec(`DELETE FROM images WHERE session_id = ? AND seq BETWEEN ? AND ?`, sessionID, from, through)
 }

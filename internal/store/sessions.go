@@ -17,7 +17,7 @@ type Session struct {
 	Channel string
 	// Key is empty for a conversation that its client resends.
 	Key string
-	// Head is the digest of such a conversation so far.
+	// Head is the digest of such a conversation as its client had it after the last turn.
 	Head                    string
 	Created, Updated, Ended time.Time
 	// Last is the Seq of the newest message, and SummarySeq of the newest that
@@ -46,6 +46,8 @@ type State struct {
 	// SummaryRoom is how many tokens the model could take that the summary had
 	// to be written for. It is zero for a summary that a person asked for.
 	SummaryRoom int `json:"summaryRoom,omitzero"`
+	// HasToolRuns says that a resent conversation has answers with tool runs that its client lacks.
+	HasToolRuns bool `json:"hasToolRuns,omitzero"`
 	// Bindings is keyed by backend.
 	Bindings map[string]history.Binding `json:"bindings,omitzero"`
 	LastTurn LastTurn                   `json:"lastTurn,omitzero"`
@@ -54,14 +56,21 @@ type State struct {
 // LastTurn describes the turn with which a transcript ends, so that its request
 // is known if it comes again.
 type LastTurn struct {
-	// Request is a digest of the request's messages, and Seq the place of the last of them.
+	// Request is a digest of the request's messages, and System of a resent one's system prompt.
 	Request string `json:"request"`
-	Seq     int    `json:"seq"`
+	System  string `json:"system,omitzero"`
+	// Seq is the message after which the turn's tools and answer are stored. That is its
+	// input, unless it regenerated the answer to an earlier message, which Regenerates then names.
+	Seq         int `json:"seq"`
+	Regenerates int `json:"regenerates,omitzero"`
 	// TokensBefore is the session's ContextTokens without this turn.
 	TokensBefore int `json:"tokensBefore,omitzero"`
 	// Unfinished says that the messages after Seq hold the tools that ran, and no answer.
 	Unfinished bool `json:"unfinished,omitzero"`
 }
+
+// InputSeq returns the place of the turn's input.
+func (l LastTurn) InputSeq() int { return cmp.Or(l.Regenerates, l.Seq) }
 
 const selectSessions = `SELECT id, agent, account, channel, key, head, created_at, updated_at, ended_at, last_seq, summary_seq, state
 	FROM sessions `
@@ -157,6 +166,8 @@ type Change struct {
 	// Summary is empty if it has not changed.
 	Summary string
 	Turn    *Turn
+	// RetiresCLISessions has those of the session that no binding names removed soon.
+	RetiresCLISessions bool
 }
 
 // Save writes a change, and returns once it is on the disk.
@@ -183,13 +194,16 @@ func (s *Store) save(c Change, durability durability) error {
 			t.dropMessages(session.ID, c.DropFrom, c.DropThrough)
 		}
 		for _, m := range c.Messages {
-			t.addMessage(session.ID, m)
+			t.addMessage(session, m)
 		}
 		if c.Summary != "" {
 			t.exec(`REPLACE INTO summaries VALUES (?, ?)`, session.ID, c.Summary)
 		}
 		if c.Turn != nil {
 			t.addTurn(*c.Turn)
+		}
+		if c.RetiresCLISessions {
+			t.retireCLISessions(session.ID)
 		}
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math/rand/v2"
 	"net/url"
 	"os"
 	"sync"
@@ -27,6 +28,8 @@ const applicationID = 0x706e6368
 type Store struct {
 	path string
 	db   *sql.DB
+	// holder tells the CLI sessions that this pinch has used from those of another.
+	holder int64
 
 	// mu guards the one connection, which a transaction or an open result holds throughout.
 	mu         sync.Mutex
@@ -52,7 +55,7 @@ func Open(path string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{path: path, db: db, statements: map[string]*sql.Stmt{}}
+	s := &Store{path: path, db: db, holder: rand.Int64(), statements: map[string]*sql.Stmt{}}
 	if err := s.prepare(); err != nil {
 		_ = s.Close()
 		return nil, fmt.Errorf("cannot open the store %s: %w", path, err)
@@ -92,10 +95,15 @@ func (s *Store) prepare() error {
 	if version > len(steps) {
 		return fmt.Errorf("it has format %d, and this pinch knows up to %d; upgrade pinch", version, len(steps))
 	}
+	migrated := version < len(steps)
 	for ; version < len(steps); version++ {
 		if err := s.migrate(steps[version], version+1); err != nil {
 			return err
 		}
+	}
+	if migrated {
+		// The store works as it is, and after a failure the rewrite stays due.
+		_ = s.RewriteIfDue(time.Now())
 	}
 	return nil
 }
@@ -114,17 +122,6 @@ func (s *Store) version() (version int, err error) {
 		err = errForeign
 	}
 	return version, err
-}
-
-func (s *Store) migrate(name string, version int) error {
-	script, err := migrations.ReadFile(name)
-	if err != nil {
-		return err
-	}
-	_, err = s.conn.ExecContext(context.Background(), fmt.Sprintf(
-		"PRAGMA journal_mode = wal; BEGIN IMMEDIATE; %s; PRAGMA application_id = %d; PRAGMA user_version = %d; COMMIT",
-		script, applicationID, version))
-	return err
 }
 
 // Close writes what the ledger still holds, and closes the file.
@@ -170,6 +167,12 @@ func (t *tx) exec(query string, args ...any) {
 	statement, t.err = t.store.statement(query)
 	if t.err == nil {
 		_, t.err = statement.Exec(args...)
+	}
+}
+
+func (t *tx) scan(scan func(*sql.Rows) error, query string, args ...any) {
+	if t.err == nil {
+		t.err = t.store.scan(scan, query, args...)
 	}
 }
 
