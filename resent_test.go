@@ -260,7 +260,7 @@ func TestACLIIsHeldToTheCallersContract(t *testing.T) {
 			turn := w.claudeClient().turn
 			turn.Message, turn.Params, turn.NoReset = "hi", tc.params, true
 			turn.Params.Temperature = new(0.5)
-			w.claude.Enqueue(tc.reply)
+			w.claude.Always(tc.reply)
 			if tc.want == "" {
 				equal(t, "reason", w.fail(turn).Reason, plugin.Format)
 				return

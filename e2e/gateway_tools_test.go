@@ -22,6 +22,8 @@ type messagesClient struct {
 	headers  []string
 	tools    []object
 	messages []object
+	// toolChoice is nil to leave the choice to the model.
+	toolChoice object
 	// calls are those of the last answer.
 	calls []object
 }
@@ -37,7 +39,7 @@ func (u *messagesClient) send(blocks ...object) (text string) {
 	var answer struct {
 		Content []object `json:"content"`
 	}
-	u.g.fetch(&answer, "/v1/messages", toJSON(object{"model": u.model, "max_tokens": 100, "tools": u.tools, "messages": u.messages}), u.headers...)
+	u.g.fetch(&answer, "/v1/messages", toJSON(object{"model": u.model, "max_tokens": 100, "tools": u.tools, "tool_choice": u.toolChoice, "messages": u.messages}), u.headers...)
 	u.messages, u.calls = append(u.messages, object{"role": "assistant", "content": answer.Content}), nil
 	for _, block := range answer.Content {
 		switch block["type"] {

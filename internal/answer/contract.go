@@ -65,37 +65,46 @@ func (c Contract) Instruction() string {
 	return ""
 }
 
-// Check returns how an answer breaks the contract, or nil. An answer that was
-// cut short or refused says so itself.
+// IsMetBy reports whether a tool choice requires a call such as this.
+func (c Contract) IsMetBy(call plugin.ToolCall) bool {
+	return c.Choice.Required && (c.Choice.Name == "" || call.Name == c.Choice.Name)
+}
+
+// Check returns a [*Breach] if an answer breaks the contract, and else nil. An answer
+// that was cut short or refused says so itself.
 func (c Contract) Check(text string, calls []plugin.ToolCall, stop plugin.StopReason) error {
-	isAnotherTool := func(call plugin.ToolCall) bool { return c.Choice.Name != "" && call.Name != c.Choice.Name }
+	breach := func(what string, detail error) error {
+		return &Breach{what: what, detail: detail, text: text, calls: calls}
+	}
+	isAnotherTool := func(call plugin.ToolCall) bool { return !c.IsMetBy(call) }
 	switch {
 	case stop == plugin.StopLength || stop == plugin.StopRefusal:
 		return nil
 	case c.Choice.None && len(calls) > 0:
-		return breach("the model called a tool, which tool_choice forbids")
-	case c.Choice.Required && len(calls) == 0, slices.ContainsFunc(calls, isAnotherTool):
-		return breach("the model did not call the tool that tool_choice requires")
+		return breach("the model called a tool, which tool_choice forbids", nil)
+	case c.Choice.Required && (len(calls) == 0 || slices.ContainsFunc(calls, isAnotherTool)):
+		return breach("the model did not call the tool that tool_choice requires", nil)
 	case c.format == nil || len(calls) > 0:
 		return nil
 	}
 	var value any
-	if plugin.DecodeJSON([]byte(text), &value) != nil {
-		return breach("the answer is not the JSON that was required")
+	if err := plugin.DecodeJSON([]byte(text), &value); err != nil {
+		return breach("the answer is not the JSON that was required", err)
 	}
-	_, matches := value.(map[string]any)
-	if c.schema != nil {
-		// The validator's own words quote the answer, which must stay out of logs.
-		matches = c.schema.Validate(value) == nil
-	}
-	if !matches {
-		return breach("the answer does not match the required schema")
+	if err := c.validate(value); err != nil {
+		return breach("the answer does not match the required schema", err)
 	}
 	return nil
 }
 
-func breach(what string) error {
-	return &plugin.Failure{Reason: plugin.Format, Message: what, Hint: "try again, or use a model whose API enforces the format"}
+func (c Contract) validate(value any) error {
+	if c.schema != nil {
+		return c.schema.Validate(value)
+	}
+	if _, isObject := value.(map[string]any); !isObject {
+		return errors.New("it is not an object")
+	}
+	return nil
 }
 
 // unfence strips the Markdown fence in which models like to put JSON.

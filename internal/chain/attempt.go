@@ -24,6 +24,8 @@ type attemptReport struct {
 	ranTools bool
 	// streamedCall says that the caller has part of a call, which no model could continue.
 	streamedCall bool
+	// earnsRepair says that the answer broke the caller's contract, and is to be asked for again.
+	earnsRepair bool
 	// secrets are the credentials of this attempt alone, which its error may quote.
 	secrets []string
 }
@@ -51,6 +53,7 @@ func (ch *Chain) attempt(ctx context.Context, t *trial) (Result, attemptReport, 
 		request: ch.Request, conversation: ch.Conversation, draft: ch.draft, feed: ch.Feed, approve: ch.Approve, log: ch.Log,
 		budget: t.budget, probe: t.probe,
 	})
+	h.sessionIsUnstored = t.repair.addTo(&in)
 	ch.continueDraft(&in)
 	backend := ch.Runners[c.Backend.Kind]
 	var outcome runner.Outcome
@@ -67,8 +70,12 @@ func (ch *Chain) attempt(ctx context.Context, t *trial) (Result, attemptReport, 
 	}
 
 	result, err := h.conclude(outcome)
+	if err == nil {
+		t.repair.finish(result, in)
+	}
+	report.earnsRepair = ch.beginRepair(t, in, outcome, report, err)
 	// A process that has continued an answer holds what no later request will.
-	isKept := err == nil && ch.Request.Input().Role == plugin.User
+	isKept := (err == nil || report.earnsRepair) && ch.Request.Input().Role == plugin.User
 	if keeper, keepsSession := backend.(runner.SessionKeeper); keepsSession && !isKept {
 		keeper.Discard(in.SessionID, c.Backend)
 	}

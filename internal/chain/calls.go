@@ -99,6 +99,15 @@ func (h *host) mayStream(call *plugin.ToolCall) bool {
 		h.draft.Stopped == "" && !h.draft.Unjoined()
 }
 
+// stopHoldingFor lets an API's answer stream once it begins the call that the caller requires.
+func (h *host) stopHoldingFor(call *plugin.ToolCall) {
+	isRequired := h.brief.Tools.IsCallers(call.Name) && h.request.Contract.IsMetBy(*call)
+	if h.draft.Hold && isRequired && h.brief.Candidate.Backend.Can.TakeParams {
+		h.draft.Hold = false
+		h.draft.showHeldReasoning(h.model)
+	}
+}
+
 // takeCallDelta needs h.mu.
 func (h *host) takeCallDelta(call *plugin.ToolCall, delta string) {
 	if !h.mayStream(call) {

@@ -28,6 +28,8 @@ type host struct {
 	model  string
 	ctx    context.Context
 	cancel context.CancelCauseFunc
+	// sessionIsUnstored says that the attempt goes on in a CLI's session that no later turn will resume.
+	sessionIsUnstored bool
 
 	// mu guards the rest, the draft and the conversation. Events are queued under it, and flushed after it.
 	mu     sync.Mutex
@@ -63,15 +65,13 @@ type hostServices struct {
 
 func newHost(ctx context.Context, cancel context.CancelCauseFunc, brief runner.Brief, ignored []string, services hostServices) *host {
 	h := &host{hostServices: services, brief: brief, model: brief.Candidate.String(), ctx: ctx, cancel: cancel, ignored: ignored, storedAt: map[string]int{}}
-	contract := h.request.Contract
 	h.draft.Begin(answer.Options{
 		Transform: brief.Candidate.Backend.Output, Silent: !brief.Plain,
 		// Some APIs and models take no stop sequences, or only a few.
 		Stop: h.request.Params.Stop,
 		// Text is shown as it comes only if it is sure to be part of a valid answer.
-		// It is not where nothing enforces the contract, or where words may come
-		// before a tool and the JSON after it.
-		Hold: contract.Binds() && !brief.Candidate.Backend.Can.TakeParams || contract.WantsJSON() && (brief.Tools.HasOurs() || !h.feed.HasListener()),
+		// Even an API that is sent the contract may ignore it.
+		Hold: h.request.Contract.Binds(),
 		Show: func(text string) { h.queue(progress.Event{Kind: progress.Text, Text: text}) },
 	})
 	return h
@@ -117,7 +117,7 @@ func (h *host) Sending(dispatch runner.Dispatch) error {
 	if reason := plan.Context.Reason; reason != "" {
 		h.log.Info("CLI session not resumed", "backend", c.Provider, "session", h.conversation.OwnerID(), "reason", reason)
 	}
-	if plan.WhileSending == nil {
+	if plan.WhileSending == nil || h.sessionIsUnstored {
 		return nil
 	}
 	binding := *plan.WhileSending
@@ -163,6 +163,7 @@ func (h *host) take(event *plugin.Event) {
 		h.endReasoning(event.Thinking)
 	case plugin.ToolCallDelta:
 		h.modelIsAnswering()
+		h.stopHoldingFor(event.Call)
 		h.draft.Break()
 		h.takeCallDelta(event.Call, event.Text)
 	case plugin.ToolCalled:

@@ -66,10 +66,13 @@ func (ch *Chain) input(c *route.Candidate) (runner.Input, error) {
 		Conversation: ch.past(c), Binding: session.Bindings[c.Provider], Params: req.Params, TurnTimeout: req.Timeout,
 	}
 	if !c.Backend.Can.TakeParams {
-		in.Contract = req.Contract.Instruction()
+		in.Contract = ch.instruction(brief)
 	}
 	return in, err
 }
+
+// instruction asks for the caller's contract in words.
+func (ch *Chain) instruction(runner.Brief) string { return ch.Request.Contract.Instruction() }
 
 // continueDraft has an attempt go on from the draft, which its host has begun.
 func (ch *Chain) continueDraft(in *runner.Input) {

@@ -28,7 +28,9 @@ type trial struct {
 	hadBlip bool
 	// lostSession is why its CLI's session has been given up, if it has.
 	lostSession string
-	pauses      int
+	// repair is nil until an answer has broken the caller's contract.
+	repair *repair
+	pauses int
 	// paused is bounded apart from the budget, which any progress renews: a model
 	// might call a tool and then fail on every attempt.
 	paused time.Duration
@@ -79,7 +81,11 @@ func (ch *Chain) afterFailure(ctx context.Context, t *trial, start time.Time, re
 	}
 
 	entry := progress.Attempt{Outcome: progress.Failed, Context: report.context}
-	entry.Wrote = ch.draft.breakOff(c.String(), again && !report.streamedCall)
+	keepsSteps := again && !report.streamedCall && !report.earnsRepair
+	entry.Wrote = ch.draft.breakOff(c.String(), keepsSteps)
+	if again && report.earnsRepair {
+		failure.Message, failure.Hint = failure.Message+", so the model is asked to repair it", ""
+	}
 	if !again && ctx.Err() == nil {
 		entry.CoolsUntil, err = ch.Router.CoolDown(c, failure, ch.Candidates)
 		ch.logError("cannot store a cooldown", err)
@@ -116,6 +122,9 @@ func (ch *Chain) asFailure(ctx context.Context, c *route.Candidate, err error, s
 
 // secondChance says whether to try the same candidate again, and how soon.
 func (ch *Chain) secondChance(ctx context.Context, t *trial, failure *plugin.Failure, report attemptReport) (wait time.Duration, again bool) {
+	if report.earnsRepair {
+		return 0, true
+	}
 	if failure.Reason == plugin.ContextOverflow && !t.candidate.Backend.Can.Compact {
 		return 0, ch.compactAfterOverflow(ctx, t.candidate)
 	}

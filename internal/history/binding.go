@@ -79,6 +79,13 @@ func (b Binding) Settle(keptPrompt bool) Binding {
 	return b
 }
 
+// HoldingInput returns the binding of a session that has been sent a whole conversation,
+// and whose answer to it does not count.
+func (b Binding) HoldingInput(c Conversation) Binding {
+	b.Cursor, b.Head, b.Unanswered = c.Record.Last, c.headAt(c.Record.Last), Digest(c.Input)
+	return b
+}
+
 // FloorUnder returns the last message that the backend may not read under the
 // identity that it has now, in a conversation whose newest message is last.
 func (b Binding) FloorUnder(now Fingerprint, last int) int {

@@ -40,9 +40,6 @@ func NewFeed(listener Listener) *Feed {
 	return &Feed{listener: listener}
 }
 
-// HasListener reports whether anyone gets the events.
-func (f *Feed) HasListener() bool { return f.listener.Deliver != nil }
-
 // Queue adds an event. A notice is added only the first time.
 func (f *Feed) Queue(event Event) {
 	f.mu.Lock()
