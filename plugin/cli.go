@@ -77,9 +77,9 @@ type CLIBackend struct {
 	// stores only a digest. It runs on every turn, and opens no login's token file.
 	KeysInSettings func(Env) []string
 
-	// Abilities returns what a release, such as "2.1.0", can do in a launch, which
-	// has no session or prompt yet. The version is empty unless OldestVersion is set.
-	Abilities func(version string, launch Launch) SessionAbilities
+	// Abilities returns what the CLI can do in a launch, which has no session or prompt
+	// yet. Its Schema is the caller's, which is dropped unless the CLI takes it.
+	Abilities func(Launch) SessionAbilities
 
 	Sessions SessionFiles
 	// ReadTranscript returns a session's conversation, for a fallback's prelude and

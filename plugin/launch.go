@@ -65,7 +65,9 @@ type Launch struct {
 	// Prompt is the first prompt, or nil if the process must wait for one. Prepare takes
 	// out of it whatever it has written into the session.
 	Prompt *Prompt
-	// Abilities are those of the release that is being started.
+	// Version is the CLI's release, such as "2.1.0". It is empty unless the backend has an OldestVersion.
+	Version string
+	// Abilities are what the backend has said of this launch.
 	Abilities SessionAbilities
 }
 

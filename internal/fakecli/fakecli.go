@@ -8,14 +8,15 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 	"uuid"
 
@@ -26,7 +27,7 @@ import (
 const URLVariable = "FAKE_CLAUDE_URL"
 
 // version is the release that the stand-in imitates.
-const version = "2.1.358"
+const version = "2.1.361"
 
 type object = map[string]any
 
@@ -50,9 +51,19 @@ func flagValue(names ...string) string {
 
 type claude struct {
 	id, path, system string
-	// last is the id of the transcript's last row.
-	last     any
-	messages []object
+	rows             []row
+	// interrupt ends the turn that is running.
+	interrupt atomic.Pointer[context.CancelFunc]
+}
+
+// A line is what comes on stdin.
+type line struct {
+	Type        string  `json:"type"`
+	UUID        string  `json:"uuid"`
+	Message     message `json:"message"`
+	ShouldQuery *bool   `json:"shouldQuery"`
+	RequestID   string  `json:"request_id"`
+	Request     request `json:"request"`
 }
 
 func run() error {
@@ -61,59 +72,69 @@ func run() error {
 		return nil
 	}
 	c := &claude{id: flagValue("--session-id", "--resume")}
-	c.path = filepath.Join(os.Getenv("HOME"), ".claude", "projects", "fake", c.id+".jsonl")
 	system, _ := os.ReadFile(flagValue("--system-prompt-file", "--append-system-prompt-file"))
 	c.system = string(system)
-	if flagValue("--resume") != "" && !c.load() {
+	if !c.load() && flagValue("--resume") != "" {
 		say(object{
 			"type": "result", "subtype": "error_during_execution", "is_error": true,
 			"errors": []string{"No conversation found with session ID: " + c.id}, "startup_failure_reason": "resume_target_not_found",
 		})
 		return io.EOF
 	}
+	queue := make(chan line, 1000)
+	var readErr error
+	go func() {
+		defer close(queue)
+		readErr = c.readStdin(queue)
+	}()
+	for next := range queue {
+		c.take(next)
+	}
+	return readErr
+}
+
+func (c *claude) readStdin(queue chan<- line) error {
 	lines := bufio.NewScanner(os.Stdin)
 	lines.Buffer(nil, 1<<30)
 	for lines.Scan() {
-		var prompt struct {
-			UUID    string `json:"uuid"`
-			Message object `json:"message"`
-		}
-		if err := plugin.DecodeJSON(lines.Bytes(), &prompt); err != nil {
+		var next line
+		if err := plugin.DecodeJSON(lines.Bytes(), &next); err != nil {
 			return err
 		}
-		say(object{"type": "system", "subtype": "init", "session_id": c.id, "claude_code_version": version})
-		c.keep(prompt.UUID, prompt.Message)
-		result := c.turn()
-		result["type"], result["session_id"], result["user_message_uuids"] = "result", c.id, []string{prompt.UUID}
-		say(result)
+		if cancel := c.interrupt.Load(); cancel != nil && next.Request.Subtype == "interrupt" {
+			(*cancel)()
+		}
+		queue <- next
 	}
 	return lines.Err()
 }
 
+func (c *claude) take(next line) {
+	if next.Type == "control_request" {
+		say(object{"type": "control_response", "response": object{"subtype": "success", "request_id": next.RequestID, "response": c.obey(next.Request)}})
+		return
+	}
+	if next.Type == "user" {
+		say(object{"type": "system", "subtype": "init", "session_id": c.id, "claude_code_version": version, "model": modelName()})
+	}
+	c.keep(next.UUID, next.Message)
+	if next.Type != "user" {
+		return
+	}
+	result := object{"subtype": "success", "result": ""}
+	if next.ShouldQuery == nil || *next.ShouldQuery {
+		ctx, cancel := context.WithCancel(context.Background())
+		defer cancel()
+		c.interrupt.Store(&cancel)
+		result = c.turn(ctx)
+	}
+	result["type"], result["session_id"], result["user_message_uuids"] = "result", c.id, []string{next.UUID}
+	say(result)
+}
+
+func modelName() string { return cmp.Or(flagValue("--model"), "default") }
+
 func say(line object) { _ = plugin.WriteJSONLine(os.Stdout, line) }
-
-func (c *claude) load() bool {
-	data, err := os.ReadFile(c.path)
-	for line := range bytes.Lines(data) {
-		var row struct {
-			UUID    string `json:"uuid"`
-			Message object `json:"message"`
-		}
-		if plugin.DecodeJSON(line, &row) == nil {
-			c.last, c.messages = row.UUID, append(c.messages, row.Message)
-		}
-	}
-	return err == nil
-}
-
-func (c *claude) keep(id string, message object) {
-	_ = os.MkdirAll(filepath.Dir(c.path), 0o700)
-	if file, err := os.OpenFile(c.path, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600); err == nil {
-		_ = plugin.WriteJSONLine(file, object{"parentUuid": c.last, "uuid": id, "type": message["role"], "message": message, "timestamp": time.Now()})
-		_ = file.Close()
-	}
-	c.last, c.messages = id, append(c.messages, message)
-}
 
 type response struct {
 	Content []object `json:"content"`
@@ -124,16 +145,16 @@ type response struct {
 }
 
 // turn asks the model until it answers in words, and returns the result's fields.
-func (c *claude) turn() object {
-	for attempt := 1; ; attempt++ {
+func (c *claude) turn(ctx context.Context) object {
+	for attempt := 1; ctx.Err() == nil; attempt++ {
 		var reply response
-		status, header := post(os.Getenv(URLVariable)+"/v1/messages", object{
-			"model": cmp.Or(flagValue("--model"), "default"), "max_tokens": 1000, "system": c.system, "messages": c.messages,
+		status, header := post(ctx, os.Getenv(URLVariable)+"/v1/messages", object{
+			"model": modelName(), "max_tokens": 1000, "system": c.system, "messages": c.messages(),
 			"output_config": object{"effort": flagValue("--effort")},
 		}, &reply, "x-api-key", os.Getenv("ANTHROPIC_API_KEY"))
 		switch {
 		case status == http.StatusOK:
-			if text, done := c.step(reply); done {
+			if text, done := c.step(ctx, reply); done {
 				return object{"subtype": "success", "result": text, "usage": reply.Usage}
 			}
 		case attempt <= 2 && (status == 0 || status == http.StatusTooManyRequests || status >= 500):
@@ -145,13 +166,14 @@ func (c *claude) turn() object {
 			return object{"subtype": "success", "is_error": true, "api_error_status": status, "result": "API Error: " + reply.Error.Message}
 		}
 	}
+	return object{"subtype": "error_during_execution", "is_error": true, "terminal_reason": "aborted_tools"}
 }
 
 // step prints one message of the model, and runs its calls over the bridge.
-func (c *claude) step(reply response) (text string, done bool) {
-	message := object{"id": "msg_" + uuid.New().String(), "role": "assistant", "content": reply.Content, "usage": reply.Usage}
-	c.keep(uuid.New().String(), object{"role": "assistant", "content": reply.Content})
-	say(object{"type": "assistant", "message": message})
+func (c *claude) step(ctx context.Context, reply response) (text string, done bool) {
+	printed := object{"id": "msg_" + uuid.New().String(), "role": "assistant", "content": reply.Content, "usage": reply.Usage}
+	c.keep(uuid.New().String(), message{"assistant", reply.Content})
+	say(object{"type": "assistant", "message": printed})
 	var results []object
 	for _, block := range reply.Content {
 		if block["type"] != "tool_use" {
@@ -163,29 +185,29 @@ func (c *claude) step(reply response) (text string, done bool) {
 				Content []object `json:"content"`
 			} `json:"result"`
 		}
-		post(os.Getenv("OPENCLAW_MCP_URL"), object{
+		post(ctx, os.Getenv("OPENCLAW_MCP_URL"), object{
 			"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": object{"name": block["name"], "arguments": block["input"]},
 		}, &answer, "Authorization", "Bearer "+os.Getenv("OPENCLAW_MCP_TOKEN"))
 		results = append(results, object{"type": "tool_result", "tool_use_id": block["id"], "content": answer.Result.Content})
 		say(object{"type": "user", "message": object{"role": "user", "content": results[len(results)-1:]}})
 	}
 	if len(results) > 0 {
-		c.keep(uuid.New().String(), object{"role": "user", "content": results})
+		c.keep(uuid.New().String(), message{"user", results})
 	}
 	return text, len(results) == 0
 }
 
 // post returns a status of zero if the exchange broke off.
-func post(url string, body object, into any, header, value string) (int, http.Header) {
+func post(ctx context.Context, url string, body object, into any, header, value string) (int, http.Header) {
 	data, _ := plugin.EncodeJSON(body)
-	request, err := http.NewRequest(http.MethodPost, url, bytes.NewReader(data))
+	asked, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(data))
 	if err != nil {
 		return 0, nil
 	}
-	request.Header.Set("Content-Type", "application/json")
-	request.Header.Set("Accept", "application/json, text/event-stream")
-	request.Header.Set(header, value)
-	response, err := http.DefaultClient.Do(request)
+	asked.Header.Set("Content-Type", "application/json")
+	asked.Header.Set("Accept", "application/json, text/event-stream")
+	asked.Header.Set(header, value)
+	response, err := http.DefaultClient.Do(asked)
 	if err != nil {
 		return 0, nil
 	}

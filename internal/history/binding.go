@@ -60,6 +60,8 @@ type Sent struct {
 	// Through is the last message that went with it.
 	Through int    `json:"through"`
 	Prompt  string `json:"prompt"`
+	// AfterTurns says that the history went before it as turns of their own, which the CLI may keep without it.
+	AfterTurns bool `json:"afterTurns,omitzero"`
 }
 
 // ResumableID returns the CLI's id for the session, if a new process could resume it.

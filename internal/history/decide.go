@@ -158,6 +158,9 @@ func resumeOrSeed(c Conversation, b Backend) (Plan, error) {
 		}
 	}
 	mayHoldPrompt := b.Binding.Sent != Sent{} && !b.Inspectable
+	if b.Binding.Sent.AfterTurns && !b.KeptPrompt {
+		b.Lost = cmp.Or(b.Lost, "unfinished-turn")
+	}
 	b.Binding = b.Binding.Settle(b.KeptPrompt)
 
 	if reason, ended := whyEnded(c, b); ended {
@@ -223,6 +226,12 @@ func revise(c Conversation, b Backend, reason string) (Plan, error) {
 		}
 		if limit := b.Can.MaxLiveHistory; limit > 0 && c.Record.Last-mark.Cursor > limit {
 			break
+		}
+		next, err := c.messageAfter(mark.Cursor)
+		if err != nil {
+			return Plan{}, err
+		} else if answersOf(next) != mark.answers {
+			continue
 		}
 		cut := b
 		cut.Binding.Cursor, cut.Binding.Unanswered = mark.Cursor, ""
@@ -304,7 +313,7 @@ func whileSending(c Conversation, b Backend) *Binding {
 		// history holds the prompt, or even the CLI's answer. A new session is given it all.
 		binding.SessionID = ""
 	default:
-		binding.Sent = Sent{Through: c.Record.Last, Prompt: Digest(c.Input)}
+		binding.Sent = Sent{Through: c.Record.Last, Prompt: Digest(c.Input), AfterTurns: b.Can.TakesHistory && binding.Cursor < c.Record.Last}
 	}
 	return &binding
 }

@@ -143,3 +143,15 @@ func (c Conversation) first(count int) ([]plugin.Message, error) {
 	}
 	return messages, nil
 }
+
+// messageAfter returns the message that follows so many, which may be the input.
+func (c Conversation) messageAfter(count int) (plugin.Message, error) {
+	next := c.Input
+	for entry, err := range c.Record.Newest(count) {
+		if err != nil {
+			return next, err
+		}
+		next = entry.Message
+	}
+	return next, nil
+}

@@ -19,6 +19,17 @@ type Mark struct {
 	// Cursor counts the conversation's messages before it, and Head is their digest.
 	Cursor int
 	Head   string
+	// answers names the calls that it answered. The session keeps those, and no other open ones.
+	answers string
+}
+
+func answersOf(message plugin.Message) string {
+	var ids []string
+	for _, result := range ResultsOf(message) {
+		ids = append(ids, result.CallID)
+	}
+	slices.Sort(ids)
+	return strings.Join(ids, "\x00")
 }
 
 // A turn is a message on its way into a CLI's session.
@@ -26,7 +37,8 @@ type turn struct {
 	plugin.Message
 	// cursor counts the conversation's messages before it. It is noMark if the session
 	// would not hold exactly those, were it cut here.
-	cursor int
+	cursor  int
+	answers string
 	// held says that the session has it already.
 	held bool
 }
@@ -46,7 +58,7 @@ func Turns(plan Plan, input plugin.Message, offered func(tool string) bool) (plu
 		past := plugin.PastMessage{ID: uuid.NewV7().String(), Message: t.Message}
 		history = append(history, past)
 		if t.Role == plugin.User && t.cursor != noMark && !plan.Context.Truncated {
-			marks = append(marks, Mark{ID: past.ID, Cursor: t.cursor, Head: plan.conversation.headAt(t.cursor)})
+			marks = append(marks, Mark{ID: past.ID, Cursor: t.cursor, Head: plan.conversation.headAt(t.cursor), answers: t.answers})
 		}
 	}
 	last := len(history) - 1
@@ -72,7 +84,7 @@ func promptOf(parts []plugin.Part) (prompt plugin.Prompt) {
 func (p Plan) turns(input plugin.Message, offered func(tool string) bool) (turns []turn) {
 	add := func(message plugin.Message, cursor int, held bool) {
 		for _, step := range appendSteps(nil, message, offered) {
-			turns = append(turns, turn{step, cursor, held})
+			turns = append(turns, turn{step, cursor, answersOf(step), held})
 			cursor = noMark
 		}
 	}
@@ -91,7 +103,7 @@ func (p Plan) turns(input plugin.Message, offered func(tool string) bool) (turns
 			add(message, noMark, false)
 		}
 	}
-	if p.InputHeld {
+	if p.InputHeld || !p.conversation.Resent && answersOf(input) != "" {
 		last = noMark
 	}
 	add(input, last, false)

@@ -32,7 +32,7 @@ func Plugin(r plugin.Registry) {
 		Preference: 1, InstallHint: "install Claude Code with `npm install -g @anthropic-ai/claude-code`",
 		OldestVersion: oldestVersion, VersionScratchVariables: []string{"CLAUDE_CONFIG_DIR"},
 		NormalizeConfig: normalize, MapThinking: mapThinking, Prepare: prepare,
-		EnforcesPolicy: true, DeliversSystemPrompt: true, LoadsSkills: true, ContextWindow: contextWindow,
+		EnforcesPolicy: true, DeliversSystemPrompt: true, LoadsSkills: true, Abilities: abilities, ContextWindow: contextWindow,
 		// Claude shows the model only the first 2 KB of a result past 50,000
 		// characters, unless a tool asks for more. This is the most that it grants.
 		ToolMeta: map[string]any{"anthropic/maxResultSizeChars": 500_000},

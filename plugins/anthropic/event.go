@@ -39,12 +39,15 @@ type event struct {
 		Input    jsontext.Value `json:"input"`
 	} `json:"request"`
 
+	Response controlResponse `json:"response"`
+
 	TaskID     string `json:"task_id"`
 	TaskType   string `json:"task_type"`
 	Background bool   `json:"is_backgrounded"`
 
 	// Version is set only by Claude Code itself.
 	Version      string  `json:"claude_code_version"`
+	Model        string  `json:"model"`
 	KeySource    string  `json:"apiKeySource"`
 	Status       string  `json:"status"`
 	Attempt      int     `json:"attempt"`
@@ -57,6 +60,7 @@ type event struct {
 	} `json:"rate_limit_info"`
 
 	Result         string         `json:"result"`
+	Structured     jsontext.Value `json:"structured_output"`
 	IsError        bool           `json:"is_error"`
 	Errors         []string       `json:"errors"`
 	APIStatus      int            `json:"api_error_status"`

@@ -50,8 +50,15 @@ func mapThinking(launch *plugin.Launch) {
 func prepare(launch *plugin.Launch) error {
 	launch.Args = append(launch.Args, "-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose",
 		"--include-partial-messages", "--permission-prompt-tool", "stdio", "--strict-mcp-config")
-	if launch.Config.SystemPromptFileArg == appendPromptFlag && launch.ReplacesSystemPrompt() {
+	if replacesPrompt(launch) {
 		launch.Config.SystemPromptFileArg = replacePromptFlag
+	}
+	if launch.Abilities.ChangesSystemPrompt {
+		// Claude would otherwise keep sending the first that it was given.
+		launch.Args = append(launch.Args, "--system-prompt-snapshot", "off")
+	}
+	if err := writeTranscript(launch); err != nil {
+		return err
 	}
 	if launch.Plain {
 		dropOwnersVariables(launch)
@@ -101,6 +108,9 @@ func setVariables(launch *plugin.Launch) {
 	}
 	if launch.Plain {
 		env["CLAUDE_CODE_DISABLE_CLAUDE_MDS"], env["CLAUDE_CODE_DISABLE_AUTO_MEMORY"] = "1", "1"
+		// These notes would contradict the caller, whose model does not work in our folder.
+		env["CLAUDE_CODE_DISABLE_ENVIRONMENT_INFO"], env["CLAUDE_CODE_DISABLE_CURRENT_DATE"] = "1", "1"
+		env["CLAUDE_CODE_TOTAL_TOKENS_REMINDER"] = "off"
 	}
 	// overlayMCP does this too, but too late to overrule the owner's settings.
 	if launch.MCP != nil {

@@ -73,8 +73,8 @@ func permit(host plugin.Host, bridgePrefix, name string, rawInput jsontext.Value
 			}
 			return plugin.Verdict{Allowed: true}
 		}
-	case "ToolSearch":
-		// It only shows the model a tool's schema.
+	case "ToolSearch", answerTool:
+		// One only shows the model a tool's schema, and the other carries its answer.
 		return plugin.Verdict{Allowed: true}
 	case "Bash":
 		use.Kind, use.Command = plugin.ExecTool, input.Command

@@ -10,6 +10,9 @@ import (
 
 const refusedMessage = "a safety classifier stopped its model's response"
 
+// answerTool is the tool through which Claude's model gives an answer that has a schema.
+const answerTool = "StructuredOutput"
+
 const hookHint = "if a hook did this, mend or remove it in the CLI's own settings, or change the message"
 
 // isOurs reports whether a result ends a turn that answers our prompt.
@@ -75,9 +78,16 @@ func (t *turnReader) askedNoModel(result *event) bool {
 	return *result.Turns == 0 || t.step == "" && plugin.Usage(result.Usage).Total() == 0
 }
 
+func (t *turnReader) isAnswerTool(name string) bool { return t.wantsStructure && name == answerTool }
+
 func (t *turnReader) takeResult(result *event) {
 	t.background.turnEnded()
-	if !t.answered && !result.IsError {
+	if t.wantsStructure && isSet(result.Structured) {
+		// As a step of its own, it is kept apart from any words before it.
+		t.host.Emit(plugin.Event{Kind: plugin.StepStarted})
+		t.text(string(result.Structured))
+		t.host.Emit(plugin.Event{Kind: plugin.StepEnded})
+	} else if !t.answered && !result.IsError {
 		t.text(result.Result)
 	}
 	t.reply.SessionID = cmp.Or(result.SessionID, t.reply.SessionID)

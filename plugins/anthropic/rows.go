@@ -49,23 +49,40 @@ func (r *row) isMessage() bool {
 	return (r.Type == "user" || r.Type == "assistant") && !r.Meta && !r.Summary && !r.APIError && r.Message.Model != syntheticModel
 }
 
-func (r *row) isOwnPrompt() bool { return r.Type == "user" && isOwnPromptID(r.UUID) }
+// The UUID versions that mark pinch's messages in a transcript, where Claude's own are version 4.
+const (
+	ownPromptVersion  = 7
+	ownHistoryVersion = 8
+)
 
-func isOwnPromptID(id string) bool {
+func (r *row) isOwnPrompt() bool { return r.Type == "user" && versionOf(r.UUID) == ownPromptVersion }
+
+func isOwnID(id string) bool {
+	return versionOf(id) == ownPromptVersion || versionOf(id) == ownHistoryVersion
+}
+
+// versionOf returns zero for what is no UUID.
+func versionOf(id string) byte {
 	parsed, err := uuid.Parse(id)
-	version := parsed[6] >> 4 // RFC 9562, section 4.2.
-	return err == nil && version == ownPromptVersion
+	if err != nil {
+		return 0
+	}
+	return parsed[6] >> 4 // RFC 9562, section 4.2.
 }
 
 // isUsersOwn reports whether the row is a prompt or a command that did not come through pinch.
 func (r *row) isUsersOwn() bool {
 	content := r.Message.Content
-	return r.Type == "user" && r.isMessage() && !r.isOwnPrompt() &&
+	return r.Type == "user" && r.isMessage() && !isOwnID(r.UUID) &&
 		!content.has("tool_result") && !strings.HasPrefix(content.text(), interruptionMark)
 }
 
 func (b blocks) has(kind string) bool {
 	return slices.ContainsFunc(b, func(b block) bool { return b.Type == kind })
+}
+
+func (b blocks) calls(tool string) bool {
+	return slices.ContainsFunc(b, func(b block) bool { return b.Type == "tool_use" && b.Name == tool })
 }
 
 // eachRow visits the rows that are links of the conversation, until visit

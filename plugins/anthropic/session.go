@@ -2,74 +2,156 @@ package anthropic
 
 import (
 	"context"
+	"maps"
 	"sync"
-	"uuid"
+	"sync/atomic"
 
 	"example.com/pinch/plugin"
 )
 
 // A session is a Claude Code process that takes turns on stdin.
 type session struct {
-	child plugin.Child
-	// toolPrefix starts the names of bridge tools.
-	toolPrefix string
+	child  plugin.Child
+	launch *plugin.Launch
 	// announcesTurns says that this Claude reports when a prompt's turn starts, so
 	// that what it prints before then is known to be another turn's.
 	announcesTurns bool
+	// systemPrompt is the one that Claude has. Model is empty until it has said which it uses.
+	systemPrompt, model string
+	prompted            bool
+	// interrupted says that the running turn has been told to stop.
+	interrupted atomic.Bool
+
+	mu sync.Mutex
+	// points are keyed by the engine's ids of the user's messages.
+	points map[string]rewindPoint
 }
 
 func openSession(_ context.Context, child plugin.Child, launch *plugin.Launch) (plugin.LiveSession, error) {
-	s := &session{child: child}
-	if launch.MCP != nil {
-		s.toolPrefix = "mcp__" + launch.MCP.Name + "__"
-	}
-	return s, nil
+	return &session{child: child, launch: launch, systemPrompt: launch.SystemPrompt, points: map[string]rewindPoint{}}, nil
 }
 
-// ownPromptVersion marks pinch's prompts in Claude's transcript, where Claude's own ids are version 4.
-const ownPromptVersion = 7
+// toolPrefixOf returns what starts the names of bridge tools.
+func toolPrefixOf(launch *plugin.Launch) string {
+	if launch.MCP == nil {
+		return ""
+	}
+	return "mcp__" + launch.MCP.Name + "__"
+}
 
 func (s *session) Turn(_ context.Context, prompt plugin.Prompt, host plugin.Host) (plugin.Reply, error) {
-	id := uuid.NewV7()
-	var content []any
-	for _, image := range prompt.Images {
-		content = append(content, map[string]any{"type": "image", "source": map[string]any{"type": "base64", "media_type": image.MediaType, "data": plugin.Base64{Data: image.Data}}})
+	s.interrupted.Store(false)
+	reader := &turnReader{
+		child: s.child, host: host, promptID: prompt.ID, toolPrefix: toolPrefixOf(s.launch), foreign: s.announcesTurns,
+		wantsStructure: len(prompt.Schema) > 0,
 	}
-	if prompt.Text != "" {
-		content = append(content, map[string]any{"type": "text", "text": prompt.Text})
+	if err := s.prepareFor(prompt, reader); err != nil {
+		return plugin.Reply{}, err
 	}
 	// Claude may print while it reads, so a long prompt is written while we read
 	// too. If the write fails, its output or its exit says why.
 	var writing sync.WaitGroup
 	writing.Go(func() {
-		_ = plugin.WriteJSONLine(s.child, map[string]any{
-			"type": "user", "uuid": id.String(), "message": map[string]any{"role": "user", "content": content},
-			// This turns off "@path" and "/command".
-			"client_composed": true,
-		})
+		_ = plugin.WriteJSONLine(s.child, userLine(prompt.ID, contentOf(partsOfPrompt(prompt), "")))
 	})
-
-	reader := &turnReader{child: s.child, host: host, promptID: id.String(), toolPrefix: s.toolPrefix, foreign: s.announcesTurns}
 	reply, err := reader.read()
-	s.announcesTurns = reader.announcesTurns
+	s.announcesTurns, s.model = reader.announcesTurns, reader.model
 	if err == nil {
 		writing.Wait()
+	}
+	if s.interrupted.Load() {
+		// Claude reports that as an error. If it has died instead, the next turn finds out.
+		return reply, nil
 	}
 	return reply, err
 }
 
-// answerControl replies to a request from Claude. Any that we do not know gets
-// an error, which Claude takes as a refusal.
-func (t *turnReader) answerControl(e *event) {
-	response := map[string]any{"subtype": "error", "request_id": e.RequestID, "error": "not supported"}
-	if e.Request.Subtype == "can_use_tool" {
-		t.child.CountAsDelta(0) // It repeats a call.
-		decision := map[string]any{"behavior": "allow", "updatedInput": e.Request.Input}
-		if verdict := permit(t.host, t.toolPrefix, e.Request.ToolName, e.Request.Input); !verdict.Allowed {
-			decision = map[string]any{"behavior": "deny", "message": verdict.Why}
-		}
-		response = map[string]any{"subtype": "success", "request_id": e.RequestID, "response": decision}
+func userLine(id string, content []object) object {
+	return object{
+		"type": "user", "uuid": id, "message": object{"role": "user", "content": content},
+		// This turns off "@path" and "/command".
+		"client_composed": true,
 	}
-	// A Claude that has gone is explained by the next read.
-	_ = plugin.WriteJSONLine(t.child, map[string]any{"type": "control_response", "response": response})
+}
+
+// prepareFor brings the session to where a prompt goes on from: its instructions, and its history.
+func (s *session) prepareFor(prompt plugin.Prompt, reader *turnReader) error {
+	if err := s.instruct(prompt, reader); err != nil {
+		return err
+	}
+	lines, points := linesOf(prompt, s.launch)
+	if prompt.Replaces != "" {
+		point := s.pointOf(prompt.Replaces)
+		if err := reader.rewind(point.target); err != nil {
+			return err
+		}
+		if point.calls != nil {
+			// The first message answers the restored calls, and so takes over their point.
+			restored := historyLine{historyID(), plugin.Assistant, point.calls}
+			point.target = historyID()
+			lines = append([]historyLine{anchor(point.target), restored}, lines...)
+			points[firstID(prompt)] = point
+		}
+	}
+	s.mu.Lock()
+	maps.Copy(s.points, points)
+	s.mu.Unlock()
+	return reader.giveHistory(lines)
+}
+
+func firstID(prompt plugin.Prompt) string {
+	if len(prompt.History) > 0 {
+		return prompt.History[0].ID
+	}
+	return prompt.ID
+}
+
+// instruct gives Claude what it lacks of a prompt's system prompt and schema.
+func (s *session) instruct(prompt plugin.Prompt, reader *turnReader) error {
+	isFirst, changed := !s.prompted, prompt.SystemPrompt != s.systemPrompt
+	s.prompted, s.systemPrompt = true, prompt.SystemPrompt
+	request := object{}
+	switch {
+	case changed && !isFirst:
+		// Without the last field, Claude checks the model with a call of its own.
+		request = object{"subtype": "set_model", "model": s.model, "system_prompt": prompt.SystemPrompt, "only_if_model_is_current": true}
+	case changed && replacesPrompt(s.launch):
+		request = object{"subtype": "initialize", "systemPrompt": []string{prompt.SystemPrompt}}
+	case changed:
+		request = object{"subtype": "initialize", "appendSystemPrompt": prompt.SystemPrompt}
+	}
+	if isFirst && len(prompt.Schema) > 0 {
+		request["subtype"], request["jsonSchema"] = "initialize", prompt.Schema
+	}
+	if len(request) == 0 {
+		return nil
+	}
+	_, err := reader.control(request)
+	return err
+}
+
+// pointOf also serves for the anchor with which a written transcript ends.
+func (s *session) pointOf(id string) rewindPoint {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	point, known := s.points[id]
+	if !known {
+		point.target = id
+	}
+	delete(s.points, id)
+	return point
+}
+
+// CanReplace implements [plugin.Reviser].
+func (s *session) CanReplace(id string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, known := s.points[id]
+	return known && revises(s.launch)
+}
+
+// Interrupt implements [plugin.Reviser].
+func (s *session) Interrupt(context.Context) error {
+	s.interrupted.Store(true)
+	return plugin.WriteJSONLine(s.child, controlLine(historyID(), object{"subtype": "interrupt"}))
 }

@@ -22,6 +22,10 @@ type turnReader struct {
 
 	// isClaude says that the CLI is Claude Code, not another that prints like it.
 	isClaude bool
+	// model is the one that Claude says it uses.
+	model string
+	// wantsStructure says that Claude has been given a schema for its answer.
+	wantsStructure bool
 	// foreign says that the lines belong to a turn that we did not ask for.
 	foreign bool
 	// announcesTurns says that the CLI has reported when a prompt's turn starts.
@@ -153,7 +157,7 @@ func (t *turnReader) onStream(line *event) {
 		t.stepStop = e.Delta.StopReason
 	case "content_block_start":
 		t.block, t.call = e.Index, nil
-		if e.Block.Type == "tool_use" && t.isClaude {
+		if e.Block.Type == "tool_use" && t.isClaude && !t.isAnswerTool(e.Block.Name) {
 			t.call = &plugin.ToolCall{ID: e.Block.ID, Name: strings.TrimPrefix(e.Block.Name, t.toolPrefix)}
 			t.writeCall("")
 		}
@@ -261,7 +265,7 @@ func (t *turnReader) onMessage(e *event) {
 			t.wholeTexts = append(t.wholeTexts, wholeText{t.block, b.Text})
 		case b.Type == "thinking" && main && b.Thinking != "":
 			t.host.Emit(plugin.Event{Kind: plugin.ThinkingEnd, Thinking: &plugin.Thinking{Text: b.Thinking}})
-		case b.Type == "tool_use":
+		case b.Type == "tool_use" && !t.isAnswerTool(b.Name):
 			t.wholeTexts, t.stepCalled = nil, t.stepCalled || main
 			// A subagent's tools count too: they have effects, and take time.
 			t.host.Emit(plugin.Event{Kind: plugin.ToolCalled, Call: t.wholeCall(b)})
@@ -284,7 +288,7 @@ func (t *turnReader) onSystem(e *event) {
 	switch e.Subtype {
 	case "init":
 		t.reply.SessionID, t.signs.ownLogin = e.SessionID, e.KeySource == "none"
-		t.isClaude = e.Version != ""
+		t.isClaude, t.model = e.Version != "", e.Model
 		t.background.turnStarted()
 		t.host.Emit(plugin.Event{Kind: plugin.SessionOpened, Text: e.SessionID})
 	case "task_started":

@@ -49,6 +49,9 @@ func checkAnswered(ref plugin.SessionRef) error {
 			prompted = r.isOwnPrompt()
 		case r.isOwnPrompt() || r.isUsersOwn():
 			return false
+		case content.calls(answerTool):
+			answered = true
+			return false
 		case r.isMessage():
 			answered = r.Type == "assistant" && content.has("text") && !content.has("tool_use") && r.Message.StopReason != "tool_use"
 		case r.Meta && strings.HasPrefix(content.text(), silenceMark):
@@ -170,7 +173,8 @@ func isLocalText(text string) bool {
 // current returns the links without the branches that the user has rewound.
 // Parallel tool calls branch too, so only a prompt off the main line starts one.
 func (c *conversation) current() []link {
-	onLine := map[string]bool{}
+	// The first message can be rewound too, and has no parent.
+	onLine := map[string]bool{"": true}
 	var next string
 	for i, l := range slices.Backward(c.links) {
 		if i == len(c.links)-1 || l.id == next {
@@ -179,12 +183,14 @@ func (c *conversation) current() []link {
 	}
 	rewound := map[string]bool{}
 	return slices.DeleteFunc(c.links, func(l link) bool {
-		if !onLine[l.id] && (rewound[l.parent] || onLine[l.parent] && l.isPrompt()) {
+		if !onLine[l.id] && (rewound[l.parent] || onLine[l.parent] && (l.isPrompt() || l.isAnchor())) {
 			rewound[l.id] = true
 		}
 		return rewound[l.id]
 	})
 }
+
+func (l link) isAnchor() bool { return len(l.Parts) == 0 && versionOf(l.id) == ownHistoryVersion }
 
 func (l link) isPrompt() bool {
 	return l.Role == plugin.User && len(l.Parts) > 0 && l.Parts[0].Result == nil
@@ -201,7 +207,7 @@ func (c *conversation) transcript(id string) *plugin.Transcript {
 		case l.isPrompt():
 			t.Messages = append(t.Messages, l.Message)
 			clear(calls)
-			if !isOwnPromptID(l.id) {
+			if !isOwnID(l.id) {
 				t.Foreign++
 			}
 		default:

@@ -96,7 +96,7 @@ func (r *Runner) Run(ctx context.Context, in runner.Input, host runner.Host) (ru
 		return runner.Outcome{}, runner.Internal(err)
 	}
 	defer leave()
-	spec, err := r.specFor(ctx, in)
+	spec, err := r.launchSpec(ctx, in.Brief, schemaOf(in.Params))
 	if err != nil {
 		return runner.Outcome{}, err
 	}
@@ -112,7 +112,9 @@ func (r *Runner) Run(ctx context.Context, in runner.Input, host runner.Host) (ru
 		// A new session may take what an old one did not, and any takes a block of text.
 		r.Log.Warn("a CLI did not take the history", "model", spec.model, "session", in.OwnerID)
 		in.Lost = "history-refused"
-		spec.launch.Abilities.TakesHistory = spec.launch.Abilities.TakesHistory && plan.Resumes()
+		if !plan.Resumes() {
+			spec.launch.Abilities.TakesHistory, spec.launch.Schema = false, nil
+		}
 	}
 }
 
@@ -162,7 +164,12 @@ func (r *Runner) connect(live *worker, spec *launchSpec, plan history.Plan, prom
 	}
 	reused := w != nil
 	if !reused {
-		if w, err = r.startWorker(spec, plan.ResumeID, &prompt); err != nil {
+		launch := spec.launchFor(plan.ResumeID, &prompt)
+		if w, err = r.startWorker(spec, launch, &prompt); err != nil {
+			if len(prompt.History) > 0 {
+				// The plugin may have written it, and it must be erased with the conversation.
+				announceSession(host, launch.SessionID)
+			}
 			return nil, err
 		}
 	}
@@ -219,7 +226,7 @@ func withVersion(ctx context.Context, spec *launchSpec, err error) error {
 
 // Preview implements [runner.Runner].
 func (r *Runner) Preview(ctx context.Context, in runner.Input) (preview runner.Preview, err error) {
-	spec, err := r.specFor(ctx, in)
+	spec, err := r.launchSpec(ctx, in.Brief, schemaOf(in.Params))
 	if err != nil {
 		return preview, err
 	}
@@ -243,7 +250,7 @@ func (r *Runner) Preview(ctx context.Context, in runner.Input) (preview runner.P
 
 // Compact implements [runner.SessionKeeper].
 func (r *Runner) Compact(ctx context.Context, in runner.Input) (asked bool, err error) {
-	spec, err := r.launchSpec(ctx, in.Brief)
+	spec, err := r.launchSpec(ctx, in.Brief, nil)
 	if err != nil {
 		return false, err
 	}
@@ -253,7 +260,7 @@ func (r *Runner) Compact(ctx context.Context, in runner.Input) (asked bool, err 
 		return false, err
 	}
 	if w == nil {
-		w, err = r.startWorker(spec, plan.ResumeID, nil)
+		w, err = r.startWorker(spec, spec.launchFor(plan.ResumeID, nil), nil)
 		if errors.Is(err, clirun.ErrNotLive) {
 			return false, nil
 		} else if err != nil {

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"encoding/json/jsontext"
 	"maps"
 	"path/filepath"
 	"strconv"
@@ -42,7 +43,7 @@ type launchSpec struct {
 	key         string
 }
 
-func (r *Runner) launchSpec(ctx context.Context, brief runner.Brief) (*launchSpec, error) {
+func (r *Runner) launchSpec(ctx context.Context, brief runner.Brief, schema jsontext.Value) (*launchSpec, error) {
 	c := brief.Candidate
 	backend, access := c.Backend.CLI, c.Access()
 	spec := &launchSpec{backend: backend, program: access.Program, model: c.String(), tools: brief.Tools.Specs}
@@ -51,7 +52,7 @@ func (r *Runner) launchSpec(ctx context.Context, brief runner.Brief) (*launchSpe
 		Model: backend.Model(c.Model), Thinking: brief.Thinking, ContextTokens: c.Window,
 		SystemPrompt: cmp.Or(plugin.TextOf(brief.System), plainSystemPrompt),
 		Policy:       plugin.Policy{Security: plugin.Deny, Ask: plugin.AskOff},
-		Plain:        brief.Plain, Stay: r.KeepAlive, Config: backend.Config,
+		Plain:        brief.Plain, Stay: r.KeepAlive, Config: backend.Config, Version: access.Version, Schema: schema,
 	}
 	var policyDigest, skillsDigest string
 	if !brief.Plain {
@@ -61,7 +62,10 @@ func (r *Runner) launchSpec(ctx context.Context, brief runner.Brief) (*launchSpe
 		}
 	}
 	if backend.Abilities != nil {
-		spec.launch.Abilities = backend.Abilities(access.Version, spec.launch)
+		spec.launch.Abilities = backend.Abilities(spec.launch)
+	}
+	if !spec.launch.Abilities.TakesSchema {
+		spec.launch.Schema = nil
 	}
 	if !backend.TakesSystemPrompt() && backend.Config.SystemPromptWhen != "never" {
 		spec.inlineSystem = plugin.TextOf(brief.CallerSystem)
@@ -73,20 +77,12 @@ func (r *Runner) launchSpec(ctx context.Context, brief runner.Brief) (*launchSpe
 	return spec, nil
 }
 
-// specFor returns the launch spec of an attempt, which also has the schema of its answer.
-func (r *Runner) specFor(ctx context.Context, in runner.Input) (*launchSpec, error) {
-	spec, err := r.launchSpec(ctx, in.Brief)
-	if err != nil {
-		return nil, err
+// schemaOf returns the JSON Schema that an attempt's answer must meet, or nil.
+func schemaOf(params plugin.Params) jsontext.Value {
+	if params.Format == nil || params.ToolChoice.Required || params.ToolChoice.Name != "" {
+		return nil
 	}
-	format, choice := in.Params.Format, in.Params.ToolChoice
-	if format != nil && spec.launch.Abilities.TakesSchema && !choice.Required && choice.Name == "" {
-		spec.launch.Schema = format.Schema
-	}
-	if len(spec.launch.Schema) > 0 && !spec.launch.Abilities.LateInstructions {
-		spec.key = history.Hash(spec.key, string(spec.launch.Schema))
-	}
-	return spec, nil
+	return params.Format.Schema
 }
 
 func (r *Runner) workingDir(brief runner.Brief) string {
@@ -154,9 +150,9 @@ func (s *launchSpec) sessionFingerprint(identity history.Fingerprint, policy, se
 func (s *launchSpec) processKey(credential, policy, skills string) string {
 	launch := s.launch
 	if launch.Abilities.LateInstructions {
-		launch.SystemPrompt = ""
+		launch.SystemPrompt, launch.Schema = "", nil
 	}
-	values := append(launch.Env.List(), credential, launch.Dir, launch.Model, launch.SystemPrompt, string(launch.Thinking),
+	values := append(launch.Env.List(), credential, launch.Dir, launch.Model, launch.SystemPrompt, string(launch.Schema), string(launch.Thinking),
 		strconv.Itoa(launch.ContextTokens), strconv.FormatBool(launch.Plain), policy, skills)
 	for _, tool := range s.tools {
 		values = append(values, tool.Name, tool.Description, string(tool.Schema))

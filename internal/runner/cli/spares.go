@@ -15,7 +15,7 @@ const spareLife = time.Hour
 
 // Warm starts a spare, in the background, for conversations with this brief.
 func (r *Runner) Warm(ctx context.Context, brief runner.Brief) error {
-	spec, err := r.launchSpec(ctx, brief)
+	spec, err := r.launchSpec(ctx, brief, nil)
 	if err == nil {
 		r.startSpare(spec)
 	}
@@ -36,7 +36,7 @@ func (r *Runner) startSpare(spec *launchSpec) {
 	r.starting[spec.key] = true
 	r.starts.Go(func() {
 		err := panics.Catch(func() error {
-			w, err := r.startWorker(spec, "", nil)
+			w, err := r.startWorker(spec, spec.launchFor("", nil), nil)
 			if err == nil {
 				r.spares.Put(spec.key, w, spareLife)
 				r.spares.Trim(wanted)

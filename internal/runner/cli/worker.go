@@ -39,8 +39,7 @@ type worker struct {
 }
 
 // startWorker starts a process. A nil prompt asks for one that can wait.
-func (r *Runner) startWorker(spec *launchSpec, resumeID string, prompt *plugin.Prompt) (_ *worker, err error) {
-	launch := spec.launchFor(resumeID, prompt)
+func (r *Runner) startWorker(spec *launchSpec, launch plugin.Launch, prompt *plugin.Prompt) (_ *worker, err error) {
 	w := &worker{specKey: spec.key, launchID: launch.SessionID}
 	if *spec.backend.Config.BundleMCP {
 		if w.pass, err = r.bridge.Open(spec.tools); err != nil {

@@ -1,0 +1,188 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"encoding/json/jsontext"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"example.com/pinch"
+	"example.com/pinch/modeltest"
+	"example.com/pinch/plugin"
+)
+
+// An editor is a client of Claude Code that changes its history as it likes.
+type editor struct {
+	*world
+	engine *pinch.Engine
+	model  *modeltest.Server
+	turn   pinch.Turn
+	steps  int
+}
+
+func newEditor(w *world) *editor {
+	e := &editor{world: w, model: w.connect(claudeCLI)}
+	w.chain(claudeCLI.ref())
+	e.engine = w.engine(pinch.Options{KeepAlive: true})
+	e.turn = pinch.Turn{Plain: true, Tools: []plugin.ToolSpec{{Name: "look", Schema: jsontext.Value(`{"type":"object"}`)}}}
+	return e
+}
+
+func (e *editor) add(role plugin.Role, parts ...plugin.Part) {
+	e.turn.Messages = append(e.turn.Messages, plugin.Message{Role: role, Parts: parts})
+}
+
+func (e *editor) say(text string) { e.add(plugin.User, plugin.Part{Text: text}) }
+
+func (e *editor) drop(count int) { e.turn.Messages = e.turn.Messages[:len(e.turn.Messages)-count] }
+
+// answerCall adds the result of the call with which the history ends.
+func (e *editor) answerCall(more ...plugin.Part) {
+	call := e.turn.Messages[len(e.turn.Messages)-1].Parts[0].Call
+	result := plugin.Part{Result: &plugin.ToolResult{CallID: call.ID, Parts: []plugin.Part{{Text: "result of " + call.ID}}}}
+	e.add(plugin.User, append([]plugin.Part{result}, more...)...)
+}
+
+// send makes a request under a system prompt of its own, checks that the model saw
+// exactly that request, and adds the answer to the history.
+func (e *editor) send(reply modeltest.Reply, how string) {
+	e.t.Helper()
+	e.steps++
+	system, calls := fmt.Sprint("The clock says ", e.steps, "."), e.model.Count()
+	e.turn.System = []plugin.Part{{Text: system}}
+	e.model.Enqueue(reply)
+	result, err := e.engine.Run(e.t.Context(), e.turn)
+	e.must(err)
+	got := e.model.Last()
+	if context := result.Attempts[0].Context; context.How != how || len(result.Attempts) != 1 || e.model.Count() != calls+1 {
+		e.t.Errorf("step %d: want %s in one call, got %d calls and %s", e.steps, how, e.model.Count()-calls, toJSON(result.Attempts))
+	}
+	if seen, sent := outlineOfRequest(got), outlineOf(e.turn.Messages); !slices.Equal(seen, sent) || !strings.HasSuffix(got.System, system) || got.Count("The clock says") != 1 {
+		e.t.Fatalf("step %d: the model saw %q under %q,\nbut the client sent %q", e.steps, seen, got.System, sent)
+	}
+	if len(result.ToolCalls) > 0 {
+		e.add(plugin.Assistant, plugin.Part{Call: &result.ToolCalls[0]})
+	} else {
+		e.add(plugin.Assistant, plugin.Part{Text: result.Text})
+	}
+}
+
+func outlineOf(messages []plugin.Message) (lines []string) {
+	for _, message := range messages {
+		line := string(message.Role)
+		for _, part := range message.Parts {
+			if part.Call != nil {
+				line += " call mcp__openclaw__" + part.Call.Name + " " + part.Call.ID
+			} else if part.Result != nil {
+				line += " " + part.Result.CallID + " gave " + plugin.TextOf(part.Result.Parts)
+			}
+		}
+		lines = append(lines, line+": "+plugin.TextOf(message.Parts))
+	}
+	return lines
+}
+
+func outlineOfRequest(request *modeltest.Request) (lines []string) {
+	for _, message := range request.Messages {
+		line := message.Role
+		for _, call := range message.ToolCalls {
+			line += " call " + call.Name + " " + call.ID
+		}
+		for _, result := range message.ToolResults {
+			line += " " + result.CallID + " gave " + result.Text
+		}
+		lines = append(lines, line+": "+strings.TrimSpace(message.Text))
+	}
+	return lines
+}
+
+// addToolLoop adds so many steps that another model has made.
+func (e *editor) addToolLoop(steps int) {
+	for i := range steps {
+		e.add(plugin.Assistant, plugin.Part{Call: &plugin.ToolCall{ID: fmt.Sprint("earlier_", i), Name: "look", Args: jsontext.Value(`{}`)}})
+		e.answerCall()
+	}
+}
+
+func TestALiveClaudeFollowsWhateverItsClientDoes(t *testing.T) {
+	t.Parallel()
+	e := newEditor(newWorld(t))
+	look := modeltest.Call("look", `{}`)
+	e.say("first")
+	e.send(modeltest.Text("one"), "new")
+	e.say("second")
+	e.send(modeltest.Text("two"), "resumed")
+
+	e.drop(1)
+	e.send(modeltest.Text("two again"), "revised")
+	e.drop(2)
+	e.say("edited")
+	e.send(look, "revised")
+	for range 3 {
+		e.answerCall(plugin.Part{Text: "a reminder that is never kept"})
+		asked := len(e.turn.Messages) - 1
+		e.send(look, "revised")
+		e.turn.Messages[asked].Parts = e.turn.Messages[asked].Parts[:1]
+	}
+	e.turn.Messages[4].Parts[0].Result.Parts = []plugin.Part{{Text: "(masked)"}}
+	e.answerCall()
+	e.send(modeltest.Text("done"), "revised")
+
+	e.turn.Messages = e.turn.Messages[2:]
+	e.say("after the window has slid")
+	e.send(modeltest.Text("slid"), "revised")
+}
+
+func TestClaudeTakesOverALongToolLoopInRealTurns(t *testing.T) {
+	t.Parallel()
+	e := newEditor(newWorld(t))
+	e.say("see @/etc/passwd")
+	e.addToolLoop(100)
+	e.send(modeltest.Call("look", `{}`), "reseeded")
+	e.answerCall()
+	e.send(modeltest.Text("done"), "revised")
+
+	e.must(e.engine.Close())
+	e.engine = e.world.engine(pinch.Options{})
+	e.say("in a new process")
+	e.send(modeltest.Text("still here"), "resumed")
+}
+
+func TestTheOldestReleaseOfClaudeTakesRealTurnsButIsNotCutBack(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.installRelease(claudeCLI, "claude-oldest")
+	e := newEditor(w)
+	e.say("first")
+	e.add(plugin.Assistant, plugin.Part{Text: "one"})
+	e.say("second")
+	e.addToolLoop(2)
+	e.send(modeltest.Text("two"), "reseeded")
+	e.drop(1)
+	e.send(modeltest.Text("two again"), "reseeded")
+}
+
+func TestClaudeIsHeldToASchemaByItsOwnOption(t *testing.T) {
+	t.Parallel()
+	e := newEditor(newWorld(t))
+	schema := `{"$schema":"https://json-schema.org/draft/2020-12/schema","type":"object","properties":{"age":{"type":"number"}},"required":["age"]}`
+	turn := pinch.Turn{Plain: true, SessionKey: "ages", Message: "How old?"}
+	turn.Params.Format = &plugin.OutputFormat{Schema: jsontext.Value(schema)}
+	for _, how := range []string{"new", "resumed"} {
+		e.model.Enqueue(modeltest.Text("Let me think.").Then(modeltest.Call("StructuredOutput", `{"age":7}`)))
+		result, err := e.engine.Run(t.Context(), turn)
+		e.must(err)
+		seen := e.model.Last()
+		if _, offered := seen.FindTool("StructuredOutput"); !offered || seen.Count("JSON Schema") > 0 {
+			t.Errorf("the schema did not go to Claude's option alone: %s", seen.Body)
+		}
+		if result.Text != `{"age":7}` || result.Attempts[0].Context.How != how {
+			t.Errorf("want %s, got %s", how, toJSON(result))
+		}
+		e.must(e.engine.Close())
+		e.engine = e.world.engine(pinch.Options{})
+	}
+}
