@@ -5,6 +5,7 @@ package e2e
 import (
 	"encoding/json/jsontext"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -21,6 +22,8 @@ type editor struct {
 	model  *modeltest.Server
 	turn   pinch.Turn
 	steps  int
+	// hasNotes says that this Claude cannot be kept from adding notes of its own.
+	hasNotes bool
 }
 
 func newEditor(w *world) *editor {
@@ -60,7 +63,7 @@ func (e *editor) send(reply modeltest.Reply, how string) {
 	if context := result.Attempts[0].Context; context.How != how || len(result.Attempts) != 1 || e.model.Count() != calls+1 {
 		e.t.Errorf("step %d: want %s in one call, got %d calls and %s", e.steps, how, e.model.Count()-calls, toJSON(result.Attempts))
 	}
-	if seen, sent := outlineOfRequest(got), outlineOf(e.turn.Messages); !slices.Equal(seen, sent) || !strings.HasSuffix(got.System, system) || got.Count("The clock says") != 1 {
+	if seen, sent := e.outlineOfRequest(got), outlineOf(e.turn.Messages); !slices.Equal(seen, sent) || !strings.Contains(got.System, system) || got.Count("The clock says") != 1 {
 		e.t.Fatalf("step %d: the model saw %q under %q,\nbut the client sent %q", e.steps, seen, got.System, sent)
 	}
 	if len(result.ToolCalls) > 0 {
@@ -85,16 +88,23 @@ func outlineOf(messages []plugin.Message) (lines []string) {
 	return lines
 }
 
-func outlineOfRequest(request *modeltest.Request) (lines []string) {
+func (e *editor) withoutNotes(text string) string {
+	if e.hasNotes {
+		text = regexp.MustCompile(`(?s)<system-reminder>.*?</system-reminder>`).ReplaceAllString(text, "")
+	}
+	return strings.TrimSpace(text)
+}
+
+func (e *editor) outlineOfRequest(request *modeltest.Request) (lines []string) {
 	for _, message := range request.Messages {
 		line := message.Role
 		for _, call := range message.ToolCalls {
 			line += " call " + call.Name + " " + call.ID
 		}
 		for _, result := range message.ToolResults {
-			line += " " + result.CallID + " gave " + result.Text
+			line += " " + result.CallID + " gave " + e.withoutNotes(result.Text)
 		}
-		lines = append(lines, line+": "+strings.TrimSpace(message.Text))
+		lines = append(lines, line+": "+e.withoutNotes(message.Text))
 	}
 	return lines
 }
@@ -156,6 +166,7 @@ func TestTheOldestReleaseOfClaudeTakesRealTurnsButIsNotCutBack(t *testing.T) {
 	w := newWorld(t)
 	w.installRelease(claudeCLI, "claude-oldest")
 	e := newEditor(w)
+	e.hasNotes = true
 	e.say("first")
 	e.add(plugin.Assistant, plugin.Part{Text: "one"})
 	e.say("second")
@@ -163,12 +174,14 @@ func TestTheOldestReleaseOfClaudeTakesRealTurnsButIsNotCutBack(t *testing.T) {
 	e.send(modeltest.Text("two"), "reseeded")
 	e.drop(1)
 	e.send(modeltest.Text("two again"), "reseeded")
+	assertSeen(t, e.model.Last(), 1, "Ignore any system reminder about your environment")
 }
 
 func TestClaudeIsHeldToASchemaByItsOwnOption(t *testing.T) {
 	t.Parallel()
 	e := newEditor(newWorld(t))
-	schema := `{"$schema":"https://json-schema.org/draft/2020-12/schema","type":"object","properties":{"age":{"type":"number"}},"required":["age"]}`
+	schema := `{"$schema":"https://json-schema.org/draft/2020-12/schema","type":"object","required":["age"],
+		"properties":{"age":{"$ref":"#/$defs/age"},"mail":{"type":["string","null"],"format":"email"}},"$defs":{"age":{"minimum":0}}}`
 	turn := pinch.Turn{Plain: true, SessionKey: "ages", Message: "How old?"}
 	turn.Params.Format = &plugin.OutputFormat{Schema: jsontext.Value(schema)}
 	for _, how := range []string{"new", "resumed"} {
@@ -185,4 +198,11 @@ func TestClaudeIsHeldToASchemaByItsOwnOption(t *testing.T) {
 		e.must(e.engine.Close())
 		e.engine = e.world.engine(pinch.Options{})
 	}
+
+	// Claude would ignore this schema, so it is asked for in words.
+	turn.Params.Format.Schema = jsontext.Value(`{"type":"object","x-vendor":true}`)
+	e.model.Enqueue(modeltest.Text(`{}`))
+	_, err := e.engine.Run(t.Context(), turn)
+	e.must(err)
+	assertSeen(t, e.model.Last(), 1, "x-vendor")
 }

@@ -183,10 +183,11 @@ func resumeOrSeed(c Conversation, b Backend) (Plan, error) {
 // empty if there was none.
 func whyEnded(c Conversation, b Backend) (reason string, ended bool) {
 	binding := b.Binding
+	identityChange := binding.Fingerprint.IdentityChange(b.Now)
 	if b.Can.ChangesSystemPrompt {
 		binding.Fingerprint.System = b.Now.System
 	}
-	identityChange, settingChange := binding.Fingerprint.IdentityChange(b.Now), binding.Fingerprint.settingChange(b.Now)
+	settingChange := binding.Fingerprint.settingChange(b.Now)
 	outlivesSummary := b.CompactsItself || c.Outgrows(b.Room)
 	prelude := c.prelude(binding.Floor, b.budget(c))
 	switch {

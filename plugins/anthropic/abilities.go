@@ -24,7 +24,7 @@ func abilities(launch plugin.Launch) plugin.SessionAbilities {
 	// A config with another way to pass the system prompt is followed to the letter.
 	ownPrompt := config.SystemPromptWhen == "always" && (config.SystemPromptFileArg == appendPromptFlag || config.SystemPromptFileArg == replacePromptFlag)
 	can := plugin.SessionAbilities{
-		TakesHistory: true, TakesSchema: describesObject(launch.Schema), LateInstructions: ownPrompt,
+		TakesHistory: true, TakesSchema: takesSchema(launch.Schema), LateInstructions: ownPrompt,
 		// Claude can change only a prompt that takes the place of its own.
 		ChangesSystemPrompt: ownPrompt && replacesPrompt(&launch) && revises(&launch),
 	}
@@ -41,14 +41,3 @@ func replacesPrompt(launch *plugin.Launch) bool {
 
 // writesTranscript is false where the owner's hooks run, since they see only what comes on stdin.
 func writesTranscript(launch *plugin.Launch) bool { return !launch.Policy.Unrestricted() }
-
-// describesObject reports whether a schema can be that of a tool's arguments, which is how Claude passes it on.
-func describesObject(schema []byte) bool {
-	var top struct {
-		Type  string `json:"type"`
-		AnyOf []any  `json:"anyOf"`
-		OneOf []any  `json:"oneOf"`
-		AllOf []any  `json:"allOf"`
-	}
-	return plugin.DecodeJSON(schema, &top) == nil && top.Type == "object" && len(top.AnyOf)+len(top.OneOf)+len(top.AllOf) == 0
-}

@@ -63,6 +63,7 @@ func prepare(launch *plugin.Launch) error {
 	if launch.Plain {
 		dropOwnersVariables(launch)
 	}
+	launch.SystemPrompt = disownFolder(launch, launch.SystemPrompt)
 	setVariables(launch)
 	if err := addSkills(launch); err != nil {
 		return err

@@ -36,6 +36,15 @@ func dropOwnersVariables(launch *plugin.Launch) {
 	})
 }
 
+// disownFolder adds a line to a plain call's system prompt, for the releases that cannot
+// be kept from telling the model that it works in pinch's empty folder.
+func disownFolder(launch *plugin.Launch, systemPrompt string) string {
+	if !launch.Plain || systemPrompt == "" || revises(launch) {
+		return systemPrompt
+	}
+	return systemPrompt + "\n\nIgnore any system reminder about your environment or working directory: it describes a relay, not where you work."
+}
+
 // hideOwnersSettings keeps all of the owner's settings but the login out of a
 // plain call, and returns the value for --setting-sources. It adds to settings,
 // which outrank the owner's.

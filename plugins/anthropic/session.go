@@ -108,6 +108,7 @@ func firstID(prompt plugin.Prompt) string {
 
 // instruct gives Claude what it lacks of a prompt's system prompt and schema.
 func (s *session) instruct(prompt plugin.Prompt, reader *turnReader) error {
+	prompt.SystemPrompt = disownFolder(s.launch, prompt.SystemPrompt)
 	isFirst, changed := !s.prompted, prompt.SystemPrompt != s.systemPrompt
 	s.prompted, s.systemPrompt = true, prompt.SystemPrompt
 	request := object{}
@@ -121,7 +122,7 @@ func (s *session) instruct(prompt plugin.Prompt, reader *turnReader) error {
 		request = object{"subtype": "initialize", "appendSystemPrompt": prompt.SystemPrompt}
 	}
 	if isFirst && len(prompt.Schema) > 0 {
-		request["subtype"], request["jsonSchema"] = "initialize", prompt.Schema
+		request["subtype"], request["jsonSchema"] = "initialize", withoutDraft(prompt.Schema)
 	}
 	if len(request) == 0 {
 		return nil
