@@ -2,6 +2,8 @@ package pinch_test
 
 import (
 	"fmt"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -131,10 +133,17 @@ func TestAFailedClaudesOwnTurnsReachTheFallback(t *testing.T) {
 	seen(t, w.api, 1, "turn-one", "said-outside", "turn-two", "turn-three", "turn-four")
 }
 
+// transcriptOf returns the path, within the home, of a transcript of the stand-in for Claude.
+func (w *world) transcriptOf(sessionID string) string {
+	paths, _ := fs.Glob(os.DirFS(w.home), ".claude/projects/*/"+sessionID+".jsonl")
+	equal(w.t, "transcripts of "+sessionID, len(paths), 1)
+	return paths[0]
+}
+
 // addRow appends a user's row to a transcript of the stand-in for Claude, as Claude Code itself would.
 func (w *world) addRow(sessionID, fields, text string) {
 	w.stop()
-	path := filepath.Join(".claude", "projects", "fake", sessionID+".jsonl")
+	path := w.transcriptOf(sessionID)
 	rows := w.read(path)
 	last := rows[strings.LastIndex(rows, `"uuid":"`)+8:][:36]
 	w.write(path, rows+`{`+fields+`"parentUuid":"`+last+`","uuid":"u","type":"user","timestamp":"2020-01-01T00:00:00Z",`+

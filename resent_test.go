@@ -190,7 +190,7 @@ func TestTextThatComesWithAToolResultIsTransformed(t *testing.T) {
 	c := w.claudeClient()
 	w.claude.Enqueue(modeltest.Call("look", `{}`))
 	call := c.say("opening").ToolCalls[0]
-	equal(t, "context", contextOf(c.send(resultPart(call, "seen"), plugin.Part{Text: "the red basket"})).How, "resumed")
+	equal(t, "context", contextOf(c.send(resultPart(call, "seen"), plugin.Part{Text: "the red basket"})).How, "revised")
 	seen(t, w.claude, 1, "the blue basket")
 }
 

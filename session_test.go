@@ -23,6 +23,35 @@ func TestEchoHoldsASessionAcrossProcesses(t *testing.T) {
 	contains(t, w.ask("again", "echo-cli/demo").Text, "turn 2", "\nagain")
 }
 
+func TestASessionOutlivesItsSystemPromptWhereTheCLICanChangeIt(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.options.KeepAlive = true
+	pid := w.pidOf(w.ask("turn-one", claude))
+	w.write(".pinch/workspace/AGENTS.md", "New rules.")
+	second := w.ask("turn-two", claude)
+	equal(t, "context", contextOf(second), pinch.Context{How: "resumed"})
+	equal(t, "process", w.pidOf(second), pid)
+	seen(t, w.claude, 1, "New rules.", "turn-one", "turn-two")
+}
+
+func TestARegenerateInANamedSessionKeepsItsProcess(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	c := w.claudeClient()
+	c.turn.SessionKey = "chat"
+	c.say("turn-one")
+	w.claude.Enqueue(modeltest.Text("first-try"), modeltest.Text("second-try"))
+	pid := w.pidOf(c.say("turn-two"))
+	c.turn.Messages = c.turn.Messages[:2]
+	again := c.say("turn-two")
+	equal(t, "context", contextOf(again), pinch.Context{How: "revised"})
+	equal(t, "process", w.pidOf(again), pid)
+	equal(t, "the turn after", contextOf(c.say("turn-three")).How, "resumed")
+	seen(t, w.claude, 1, "turn-one", "turn-two", "second-try", "turn-three")
+	seen(t, w.claude, 0, "first-try")
+}
+
 func TestWhatEndsACLISession(t *testing.T) {
 	t.Parallel()
 	for reason, change := range map[string]func(w *world){
@@ -36,6 +65,10 @@ func TestWhatEndsACLISession(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t)
 			w.options.KeepAlive = true
+			if reason == "system-prompt" {
+				// Claude can change only a prompt that replaces its own.
+				w.set("agents.defaults.cliBackends.claude-cli.systemPromptMode", "append")
+			}
 			first := w.ask("turn-one", claude)
 			change(w)
 			second := w.ask("turn-two", claude)

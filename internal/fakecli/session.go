@@ -12,8 +12,20 @@ import (
 )
 
 type message struct {
-	Role    string   `json:"role"`
-	Content []object `json:"content"`
+	Role    string  `json:"role"`
+	Content content `json:"content"`
+}
+
+// content is a list of blocks, or a string that stands for one of text.
+type content []object
+
+func (c *content) UnmarshalJSON(data []byte) error {
+	var text string
+	if data[0] == '"' && plugin.DecodeJSON(data, &text) == nil {
+		*c = content{{"type": "text", "text": text}}
+		return nil
+	}
+	return plugin.DecodeJSON(data, (*[]object)(c))
 }
 
 func (m message) has(kind string) bool {
@@ -36,6 +48,7 @@ type request struct {
 	Appended string   `json:"appendSystemPrompt"`
 	Changed  string   `json:"system_prompt"`
 	Target   string   `json:"target_message_uuid"`
+	LastSeen string   `json:"last_seen_user_message_uuid"`
 }
 
 func (c *claude) obey(r request) (response object) {
@@ -49,7 +62,14 @@ func (c *claude) obey(r request) (response object) {
 			c.system = r.Changed
 		}
 	case "rewind_conversation":
-		at := slices.IndexFunc(c.rows, func(kept row) bool { return kept.UUID == r.Target && kept.Type == "user" })
+		find := func(id string) int {
+			return slices.IndexFunc(c.rows, func(kept row) bool { return kept.UUID == id && kept.Type == "user" })
+		}
+		isPrompt := func(kept row) bool { return kept.Type == "user" && kept.Message.has("text") }
+		at := find(r.Target)
+		if slices.ContainsFunc(c.rows[max(at, find(r.LastSeen))+1:], isPrompt) {
+			return object{"rewound": false, "error": "stale target"}
+		}
 		if at < 0 || c.rows[at].Message.has("tool_result") {
 			return object{"rewound": false, "error": "target not found, or splits a tool call"}
 		}

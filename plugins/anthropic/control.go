@@ -1,6 +1,7 @@
 package anthropic
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -34,9 +35,10 @@ func (t *turnReader) control(request object) (controlResponse, error) {
 	return e.Response, err
 }
 
-// rewind has Claude forget a user's message, and all after it.
-func (t *turnReader) rewind(id string) error {
-	response, err := t.control(object{"subtype": "rewind_conversation", "target_message_uuid": id})
+// rewind has Claude forget a user's message, and all after it. Claude does so only if it
+// is also told the newest, unless that is the one.
+func (t *turnReader) rewind(id, newestID string) error {
+	response, err := t.control(object{"subtype": "rewind_conversation", "target_message_uuid": id, "last_seen_user_message_uuid": cmp.Or(newestID, id)})
 	if err == nil && !response.Response.Rewound {
 		err = fmt.Errorf("%w: %s", plugin.ErrHistoryRefused, response.Response.Error)
 	}

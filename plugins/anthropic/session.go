@@ -18,7 +18,8 @@ type session struct {
 	announcesTurns bool
 	// systemPrompt is the one that Claude has. Model is empty until it has said which it uses.
 	systemPrompt, model string
-	prompted            bool
+	// lastPromptID is empty before the first turn.
+	lastPromptID string
 	// interrupted says that the running turn has been told to stop.
 	interrupted atomic.Bool
 
@@ -48,6 +49,7 @@ func (s *session) Turn(_ context.Context, prompt plugin.Prompt, host plugin.Host
 	if err := s.prepareFor(prompt, reader); err != nil {
 		return plugin.Reply{}, err
 	}
+	s.lastPromptID = prompt.ID
 	// Claude may print while it reads, so a long prompt is written while we read
 	// too. If the write fails, its output or its exit says why.
 	var writing sync.WaitGroup
@@ -82,7 +84,7 @@ func (s *session) prepareFor(prompt plugin.Prompt, reader *turnReader) error {
 	lines, points := linesOf(prompt, s.launch)
 	if prompt.Replaces != "" {
 		point := s.pointOf(prompt.Replaces)
-		if err := reader.rewind(point.target); err != nil {
+		if err := reader.rewind(point.target, s.lastPromptID); err != nil {
 			return err
 		}
 		if point.calls != nil {
@@ -109,8 +111,8 @@ func firstID(prompt plugin.Prompt) string {
 // instruct gives Claude what it lacks of a prompt's system prompt and schema.
 func (s *session) instruct(prompt plugin.Prompt, reader *turnReader) error {
 	prompt.SystemPrompt = disownFolder(s.launch, prompt.SystemPrompt)
-	isFirst, changed := !s.prompted, prompt.SystemPrompt != s.systemPrompt
-	s.prompted, s.systemPrompt = true, prompt.SystemPrompt
+	isFirst, changed := s.lastPromptID == "", prompt.SystemPrompt != s.systemPrompt
+	s.systemPrompt = prompt.SystemPrompt
 	request := object{}
 	switch {
 	case changed && !isFirst:
