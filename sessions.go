@@ -92,6 +92,9 @@ type StoredMessage struct {
 	// Seq counts from 1.
 	Seq int       `json:"seq"`
 	At  time.Time `json:"at"`
+	// Follows is zero, but at a fork in a conversation that its client resends, such as an
+	// edit or a regenerate. There it is the Seq of the earlier message that this one follows.
+	Follows int `json:"follows,omitzero"`
 	// Model is the ref of the model that wrote it, if that is known.
 	Model string `json:"model,omitzero"`
 	// BegunBy lists the other models whose text it starts with, which broke off in a stream.
@@ -150,7 +153,7 @@ func readTranscript(sessions session.Sessions, stored *store.Session, last int) 
 		if err != nil {
 			return nil, err
 		}
-		t.Entries = append(t.Entries, StoredMessage{Seq: m.Seq, At: m.At, Model: m.Model, Message: m.Message})
+		t.Entries = append(t.Entries, StoredMessage{Seq: m.Seq, At: m.At, Follows: m.Follows, Model: m.Model, Message: m.Message})
 	}
 	slices.Reverse(t.Entries)
 

@@ -41,7 +41,7 @@ func overview(t *pinch.Transcript) string {
 	}
 	for _, entry := range t.Entries {
 		failuresUpTo(entry.Seq)
-		fmt.Fprintf(&out, "\n%s, %s\n", speaker(entry), localTime(entry.At))
+		fmt.Fprintf(&out, "\n%s\n", heading(entry))
 		text := history.Flatten(entry.Parts)
 		// The margin keeps a message's lines from passing for headings.
 		out.WriteString(indent("  ", text))
@@ -64,6 +64,14 @@ func describeFailures(turn pinch.TurnRecord) string {
 		return ""
 	}
 	return "\n" + text
+}
+
+func heading(entry pinch.StoredMessage) string {
+	text := speaker(entry) + ", " + localTime(entry.At)
+	if entry.Follows > 0 {
+		text += fmt.Sprintf(" (a fork, in place of the %s above)", plural(entry.Seq-entry.Follows-1, "message"))
+	}
+	return text
 }
 
 func speaker(entry pinch.StoredMessage) string {
@@ -89,7 +97,7 @@ func markdown(t *pinch.Transcript) string {
 	var out strings.Builder
 	fmt.Fprintf(&out, "# %s\n\nAgent %s, session %s, started %s.\n", cmp.Or(t.Key, "Conversation"), t.Agent, t.ID, localTime(t.Created))
 	for _, entry := range t.Entries {
-		fmt.Fprintf(&out, "\n## %s, %s\n", speaker(entry), localTime(entry.At))
+		fmt.Fprintf(&out, "\n## %s\n", heading(entry))
 		for i, part := range entry.Parts {
 			switch text := history.Flatten(entry.Parts[i : i+1]); {
 			case text == "":

@@ -25,7 +25,7 @@ export interface Part {
 	text?: string; image?: Image; thinking?: { text?: string };
 	call?: { name: string; args?: unknown }; result?: { parts?: Part[]; isError?: boolean };
 }
-export interface StoredMessage { seq: number; role: "user" | "assistant"; parts: Part[]; model?: string; begunBy?: string[] }
+export interface StoredMessage { seq: number; follows?: number; role: "user" | "assistant"; parts: Part[]; model?: string; begunBy?: string[] }
 export interface TurnRecord { at: string; seq: number; model: string; answered: boolean; durationMs: number; usage: Usage; attempts: Attempt[] }
 export interface Transcript extends SessionInfo { summary?: string; entries: StoredMessage[]; turns: TurnRecord[] }
 export interface UsageTotal { day: string; model: string; turns: number; failed: number; failovers: number; usage: Usage; meanMs: number }
