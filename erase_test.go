@@ -145,3 +145,26 @@ func TestAnUpgradeErasesSessionsInOurFolderThatNothingRefersTo(t *testing.T) {
 	w.expectErased("words of " + stray)
 	equal(t, "the sessions that are in use", len(w.filesHolding("words of ")), 2)
 }
+
+func TestTheCLISessionsThatAWindowLeavesBehindAreRemoved(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	c := w.claudeClient()
+	slide := func(text string) *pinch.Result {
+		c.turn.Messages = c.turn.Messages[max(0, len(c.turn.Messages)-2):]
+		return c.say(text)
+	}
+	for _, text := range []string{"words-1", "words-2", "words-3", "words-4"} {
+		slide(text)
+	}
+	w.stop()
+	w.sql(`UPDATE cli_sessions SET remove_after = remove_after - ?`, time.Minute.Milliseconds())
+	_, err := w.engine().Sessions(pinch.SessionFilter{})
+	w.must(err)
+	w.stop()
+	equal(t, "copies of an old message (ours)", len(w.filesHolding("words-2")), 1)
+	equal(t, "copies of the newest (ours and the CLI's)", len(w.filesHolding("words-4")), 2)
+
+	w.must(w.engine().DeleteSession(t.Context(), "", slide("words-5").SessionID))
+	w.expectErased("words-")
+}

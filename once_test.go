@@ -239,3 +239,20 @@ func TestASmallFallbackGetsTheNewestResultsWhole(t *testing.T) {
 	c.send(resultPart(call, "looked"))
 	seen(t, w.api, 1000, "long-result")
 }
+
+func TestToolRunsStayInAWindowThatSlides(t *testing.T) {
+	t.Parallel()
+	for _, model := range []string{api, claude} {
+		w := newWorld(t)
+		runs, server := w.countingTool(), w.serverOf(model)
+		c := w.agentClient(model)
+		for i := range 5 {
+			c.turn.Messages = c.turn.Messages[max(0, len(c.turn.Messages)-4):]
+			server.Enqueue(modeltest.Call("act", "{}"), modeltest.Text("done"))
+			c.say(fmt.Sprint("task ", i))
+		}
+		seen(t, server, 1, "acted-3", "acted-4", "acted-5")
+		seen(t, server, 0, "acted-1", "acted-2")
+		equal(t, "runs", runs.Load(), 5)
+	}
+}

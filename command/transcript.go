@@ -69,7 +69,7 @@ func describeFailures(turn pinch.TurnRecord) string {
 func heading(entry pinch.StoredMessage) string {
 	text := speaker(entry) + ", " + localTime(entry.At)
 	if entry.Follows > 0 {
-		text += fmt.Sprintf(" (a fork, in place of the %s above)", plural(entry.Seq-entry.Follows-1, "message"))
+		text += fmt.Sprintf(" (a fork, in place of %s above)", plural(entry.Seq-entry.Follows-1, "message"))
 	}
 	return text
 }

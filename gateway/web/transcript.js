@@ -51,7 +51,7 @@ export function receipt(turn, open) {
 /** Marks a fork, and names the authors of an answer that one model began and another finished. @param {StoredMessage} entry */
 function stored({ seq, follows, role, parts, model, begunBy }) {
 	const node = message(role, parts);
-	if (follows) node.prepend(h("p", { class: "fork muted small" }, `A fork, in place of the ${count(seq - follows - 1, "message")} above`));
+	if (follows) node.prepend(h("p", { class: "fork muted small" }, `A fork, in place of ${count(seq - follows - 1, "message")} above`));
 	if (begunBy?.length) node.append(h("p", { class: "authors muted small" }, `Begun by ${begunBy.join(" and ")}, finished by ${model}`));
 	return node;
 }

@@ -22,10 +22,8 @@ const (
 	// maxRivals bounds the stored answers that are weighed for one message, and
 	// maxWeighed those for a whole request. Only an answer such as "OK" has many.
 	maxRivals, maxWeighed = 32, 64
-	// comparedTurns is how many turns are compared, from the anchor's own backwards.
-	comparedTurns = 3
-	// promptReach is how many of the messages before an answer stand for its prompt.
-	promptReach = 3
+	// comparedMessages is how many of those before an anchor are compared with the stored ones.
+	comparedMessages = 5
 	// tellingBytes is the size of an answer that two conversations do not get by chance.
 	tellingBytes = 256
 	// tellingRun is the length of a text or an id that is not found within another by chance.
@@ -116,67 +114,38 @@ func callIDs(parts []plugin.Part) (ids []string) {
 	return ids
 }
 
-// compare goes back from an answer of the request and a stored one, turn by turn, and
-// counts the prompts and the earlier answers that are alike and that are not.
+// compare goes back from an answer of the request and a stored one, and counts the
+// earlier messages that are alike and that are not.
 func (s *anchorSearch) compare(index int, stored store.Place) (alike, unlike int, err error) {
-	lineage, err := s.db.Lineage(stored, comparedTurns*(promptReach+1))
+	lineage, err := s.db.Lineage(stored, 1+min(index, comparedMessages))
 	if err != nil {
 		return 0, 0, err
 	}
-	anchor := s.client.digest(index)
-	for turn := 0; turn < comparedTurns && index >= 0 && len(lineage) > 0; turn++ {
-		switch digest := s.client.digest(index); {
-		case digest != lineage[0].Digest:
+	for back, link := range lineage {
+		message, digest := s.client.messages[index-back], s.client.digest(index-back)
+		same := digest == link.Digest
+		if !same && message.Role == plugin.User && link.Role == plugin.User {
+			asked, err := s.db.PartsAt(link.Place)
+			if err != nil {
+				return 0, 0, err
+			}
+			same = sameButForANote(asked, message.Parts)
+		}
+		switch {
+		case !same:
 			unlike++
-		case digest != anchor:
-			// Another "OK" would prove no more than the first.
+		case digest != s.client.digest(index):
+			// Another "OK" proves no more than the first.
 			alike++
-		}
-		var prompt []int
-		for index--; index >= 0 && s.client.messages[index].Role == plugin.User; index-- {
-			prompt = append(prompt, index)
-		}
-		var storedPrompt []store.Link
-		for lineage = lineage[1:]; len(lineage) > 0 && lineage[0].Role == plugin.User; lineage = lineage[1:] {
-			storedPrompt = append(storedPrompt, lineage[0])
-		}
-		if len(prompt) == 0 || len(storedPrompt) == 0 {
-			continue
-		}
-		same, err := s.samePrompt(prompt[:min(len(prompt), promptReach)], storedPrompt)
-		if err != nil {
-			return 0, 0, err
-		}
-		if same {
-			alike++
-		} else {
-			unlike++
 		}
 	}
 	return alike, unlike, nil
 }
 
-// samePrompt reports whether one of some messages of the request is among the stored
-// ones, or would be but for a note that the client has put on it or taken off.
-func (s *anchorSearch) samePrompt(indexes []int, stored []store.Link) (bool, error) {
-	for _, link := range stored {
-		if slices.ContainsFunc(indexes, func(index int) bool { return s.client.digest(index) == link.Digest }) {
-			return true, nil
-		}
-	}
-	for _, link := range stored {
-		parts, err := s.db.PartsAt(link.Place)
-		if err != nil {
-			return false, err
-		}
-		asked := textsOf(parts)
-		for _, index := range indexes {
-			if kept := textsOf(s.client.messages[index].Parts); holdsAll(asked, kept) || holdsAll(kept, asked) {
-				return true, nil
-			}
-		}
-	}
-	return false, nil
+// sameButForANote reports whether one message is another with something added, such as a reminder.
+func sameButForANote(a, b []plugin.Part) bool {
+	textsOfA, textsOfB := textsOf(a), textsOf(b)
+	return holdsAll(textsOfA, textsOfB) || holdsAll(textsOfB, textsOfA)
 }
 
 // textsOf returns the texts among parts, those of tool results included.
@@ -193,17 +162,13 @@ func textsOf(parts []plugin.Part) (texts []string) {
 
 // holdsAll reports whether there are pieces, and they lie within the texts in their order.
 func holdsAll(texts, pieces []string) bool {
+	found := 0
 	for _, text := range texts {
-		if len(pieces) == 0 {
-			break
-		}
-		if holds(text, pieces[0]) {
-			if pieces = pieces[1:]; len(pieces) == 0 {
-				return true
-			}
+		if found < len(pieces) && holds(text, pieces[found]) {
+			found++
 		}
 	}
-	return false
+	return found > 0 && found == len(pieces)
 }
 
 // holds reports whether a text has a piece in it. A short one must be whole words at either end.

@@ -1,13 +1,13 @@
 package store
 
 import (
-	"database/sql"
-	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
+	"example.com/pinch/internal/history"
 	"example.com/pinch/plugin"
 )
 
@@ -36,25 +36,13 @@ func TestACLISessionWaitsForAConfigThatCanRemoveIt(t *testing.T) {
 }
 
 func TestFormatOneKeepsWhenACLISurelyTookAPrompt(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "pinch.db")
-	sample, err := os.ReadFile("../../testdata/store-1.db")
-	must(t, err)
-	must(t, os.WriteFile(path, sample, 0o600))
-	db, err := sql.Open("sqlite", path)
-	must(t, err)
-	_, err = db.Exec(`INSERT INTO sessions VALUES ('old', '', '', '', 'old', '', 0, 0, 0, 0, 0, '{"bindings":{"cli":{"sessionId":"a"}}}');
+	s := openOld(t, 1, `INSERT INTO sessions VALUES ('old', '', '', '', 'old', '', 0, 0, 0, 0, 0, '{"bindings":{"cli":{"sessionId":"a"}}}');
 		INSERT INTO turns VALUES (1000, 'old', 0, '', '', '', 0, 0, 0, 0, 0, 0, 0, '[
 			{"provider":"cli", "result":"failed", "reason":"rate_limit", "startMs":0, "durationMs":7, "context":{"how":"new"}},
 			{"provider":"cli", "result":"skipped", "reason":"rate_limit", "startMs":20, "durationMs":7},
 			{"provider":"cli", "result":"failed", "reason":"timeout", "startMs":40, "durationMs":7},
 			{"provider":"api", "result":"success", "startMs":60, "durationMs":7},
 			{"provider":"cli", "result":"success", "startMs":80, "durationMs":7, "context":{"how":"resumed"}}]')`)
-	must(t, err)
-	must(t, db.Close())
-
-	s, err := Open(path)
-	must(t, err)
-	defer s.Close()
 	must(t, s.Erase("old"))
 	abandoned, err := s.AbandonedCLISessions(time.Now(), Removers{"cli": true}, "old", 10)
 	must(t, err)
@@ -64,5 +52,40 @@ func TestFormatOneKeepsWhenACLISurelyTookAPrompt(t *testing.T) {
 	}
 	if len(abandoned) != 1 || !slices.Equal(abandoned[0].EarlyPrompts, want) {
 		t.Errorf("got %+v", abandoned)
+	}
+}
+
+// dueAt lists the sessions of a backend that are due for removal at a time.
+func dueAt(t *testing.T, s *Store, at time.Time, backend string) string {
+	t.Helper()
+	abandoned, err := s.AbandonedCLISessions(at, Removers{backend: true}, "", 10)
+	must(t, err)
+	var ids []string
+	for _, c := range abandoned {
+		ids = append(ids, c.ID)
+	}
+	slices.Sort(ids)
+	return strings.Join(ids, " ")
+}
+
+func TestARetiredCLISessionOutlastsItsProcess(t *testing.T) {
+	s := open(t)
+	other, err := Open(s.path)
+	must(t, err)
+	defer other.Close()
+	for id, holder := range map[string]*Store{"bound": s, "ours": s, "theirs": other} {
+		must(t, holder.AddCLISession(CLISession{Backend: "cli", ID: id, SessionID: "chat"}, time.Now()))
+	}
+	session := &Session{ID: "chat", State: State{Bindings: map[string]history.Binding{"cli": {SessionID: "bound"}}}}
+	before := time.Now()
+	must(t, s.Save(Change{Session: session, RetiresCLISessions: true}))
+	for at, want := range map[time.Time]string{before: "", time.Now().Add(exitGrace): "ours", time.Now().Add(idleGrace): "ours theirs"} {
+		if due := dueAt(t, s, at, "cli"); due != want {
+			t.Errorf("after %v %q is due, want %q", at.Sub(before), due, want)
+		}
+	}
+	must(t, s.Erase("chat"))
+	if due := dueAt(t, s, time.Now(), "cli"); due != "bound ours theirs" {
+		t.Errorf("after the erasure %q is due", due)
 	}
 }
