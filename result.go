@@ -83,7 +83,7 @@ func (a Attempt) Ref() string { return route.Ref{Provider: a.Provider, Model: a.
 
 // Context says how the earlier conversation reached a backend.
 type Context struct {
-	// How is "new" (there was none), "resumed", "caught-up", "reseeded",
+	// How is "new" (there was none), "resumed", "caught-up", "revised", "reseeded",
 	// "replayed" (sent whole to an API), "prelude" (read from the failed CLI's
 	// own transcript) or "withheld".
 	How string `json:"how,omitzero"`

@@ -126,6 +126,14 @@ func TestWhatABackendIsSent(t *testing.T) {
 		{"a resent history that goes on", []change{resent}, "resumed"},
 		{"a resent history that was edited", []change{resent, func(s *situation) { s.Binding.Head = "other" }}, "reseeded history-edited " + all},
 		{"a resent history that was cut short", []change{resent, func(s *situation) { s.Binding.Cursor = 8 }}, "reseeded history-edited " + all},
+		{"the same, in a process that can be cut back", []change{resent, func(s *situation) {
+			s.Heads, s.Binding.Cursor = []string{"1", "2", "3", "4", "5", "6"}, 8
+			s.Marks = []Mark{{ID: "x"}, {ID: "y", Cursor: 4, Head: "4"}, {ID: "z", Cursor: 6, Head: "other"}}
+		}}, "revised u3 a3"},
+		{"the same, if a new session is quicker", []change{resent, func(s *situation) {
+			s.Binding.Cursor, s.Marks, s.Can.MaxLiveHistory = 8, []Mark{{ID: "x"}}, 5
+		}}, "reseeded history-edited " + all},
+		{"turns that a CLI may hold without their prompt", []change{failedOn("u3", 4), func(s *situation) { s.Binding.Sent.AfterTurns = true }}, "reseeded unfinished-turn " + all},
 		{"an answer that was regenerated", []change{func(s *situation) { s.Binding.Replaced = true }}, "reseeded history-edited " + all},
 
 		{"a failed CLI that knows no more than we do", []change{unbound, failedCLIHas("", 0, "u1", "a1", "u2", "a2")}, "reseeded " + all},
