@@ -61,3 +61,11 @@ func TestAPatternAloneDefinesAProviderThatACLIServes(t *testing.T) {
 	equal(t, "who answered", w.ask("hi").Ref(), "claude-cli/model")
 	equal(t, "faults in the config", len(w.engine().Check()), 0)
 }
+
+func TestToolsThatACLICannotTakeAreNamed(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.script("bare", "echo hello", object{"output": "text"})
+	result := w.answer(pinch.Turn{Plain: true, Model: "bare", Message: "hi", Tools: []plugin.ToolSpec{{Name: "look"}, {Name: "leap"}}})
+	contains(t, notices(result), "bundleMcp", "look, leap")
+}

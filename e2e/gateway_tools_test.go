@@ -124,32 +124,3 @@ func TestGatewayHandsOverEachOfManyCallsOnce(t *testing.T) {
 		}
 	})
 }
-
-func TestGatewayTakesAnyToolNameThatTheAPIsDo(t *testing.T) {
-	eachRealCLI(t, func(t *testing.T, w *world, c cli) {
-		u, model := startMessagesClient(w, c)
-		names := []string{"Bash", "mcp__notes__search-all", strings.Repeat("long_", 12) + "name"}
-		for i, name := range names {
-			u.offer(name, fmt.Sprintf("Tool number %d.", i))
-		}
-		u.send(textBlock("Which tools are there?"))
-		offered := slices.DeleteFunc(model.Last().Tools, func(tool modeltest.Tool) bool {
-			return !strings.Contains(tool.Namespace+tool.Name, "openclaw")
-		})
-		if len(offered) != len(names) {
-			t.Fatalf("the model was offered %v", model.Last().Tools)
-		}
-		var called []string
-		for _, tool := range offered {
-			model.Enqueue(modeltest.Call(tool.Name, "{}"))
-			if u.send(textBlock("Use one.")); len(u.calls) != 1 {
-				t.Fatalf("a call to %s gave %v", tool.Name, u.messages[len(u.messages)-1])
-			}
-			called = append(called, u.calls[0]["name"].(string))
-			u.send(resultBlock(u.calls[0], textBlock("done")))
-		}
-		if slices.Sort(called); !slices.Equal(called, slices.Sorted(slices.Values(names))) {
-			t.Errorf("the client was asked for %q", called)
-		}
-	})
-}

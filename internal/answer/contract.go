@@ -51,10 +51,11 @@ func (c Contract) WantsJSON() bool { return c.format != nil }
 func (c Contract) Binds() bool { return c.WantsJSON() || c.Choice.Required }
 
 // Instruction asks for the contract in words. It is empty if there is nothing to ask.
-func (c Contract) Instruction() string {
+// offeredAs gives the name by which the model knows a tool.
+func (c Contract) Instruction(offeredAs func(tool string) string) string {
 	switch {
 	case c.Choice.Name != "":
-		return "(Respond by calling the tool " + c.Choice.Name + ", and no other.)"
+		return "(Respond by calling the tool " + offeredAs(c.Choice.Name) + ", and no other.)"
 	case c.Choice.Required:
 		return "(Respond by calling at least one of your tools.)"
 	case c.schema != nil:

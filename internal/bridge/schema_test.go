@@ -21,7 +21,10 @@ func oddSchemas() map[string]string {
 		`{"type":"object","required":[null]}`: anyObject,
 		`{"properties":[]}`:                   `{"properties":{},"type":"object"}`,
 		`{"properties":{"a":true,"b":false}}`: `{"properties":{"a":{}},"type":"object"}`,
-		ordered:                               ordered,
+		`{"properties":{"a":{"type":"STRING","required":true},"b":{"type":"int","description":null,"minItems":-1}}}`: `{"properties":{"a":{"type":"string"},"b":{}},"required":["a"],"type":"object"}`,
+		`{"properties":{"a":{"items":[true]},"b":{"minimum":0,"exclusiveMinimum":true}}}`:                            `{"properties":{"a":{"items":{},"prefixItems":[{}]},"b":{"exclusiveMinimum":0}},"type":"object"}`,
+		`{"$ref":"#/$defs/a","$defs":{"a":{"$ref":"#/$defs/a","properties":{"n":{}}}}}`:                              `{"$defs":{"a":{"$ref":"#/$defs/a","properties":{"n":{}}}},"properties":{"n":{}},"type":"object"}`,
+		ordered: ordered,
 	}
 }
 
@@ -30,6 +33,24 @@ func TestObjectSchema(t *testing.T) {
 		if got := ObjectSchema(jsontext.Value(schema)); string(got) != want {
 			t.Errorf("%s: got %s, want %s", schema, got, want)
 		}
+	}
+}
+
+func TestAChoiceAtTheTopBecomesOneObject(t *testing.T) {
+	const branches = `[{"properties":{"kind":{"const":1},"a":{}},"required":["kind","a"]},` +
+		`{"allOf":[{"$ref":"#/$defs/b"}],"properties":{"kind":{"const":2},"again":{"$ref":"#/oneOf/0/properties/a"}},"required":["kind"]}]`
+	schema := objectOf(ObjectSchema(jsontext.Value(`{"oneOf":` + branches + `,"$defs":{"b":{"properties":{"b":{}}}}}`)))
+	for keyword, want := range map[string]string{
+		"oneOf":      "",
+		"required":   `["kind"]`,
+		"properties": `{"kind":{"anyOf":[{"const":1},{"const":2}]},"a":{},"again":{"$ref":"#/$defs/oneOf_0/properties/a"},"b":{}}`,
+	} {
+		if got := string(schema.get(keyword)); got != want {
+			t.Errorf("%s: got %s, want %s", keyword, got, want)
+		}
+	}
+	if !strings.Contains(stringOf(schema.get("description")), branches) || objectOf(schema.get("$defs")).get("oneOf_0") == nil {
+		t.Errorf("the branches are lost in %s", schema.encode())
 	}
 }
 

@@ -110,7 +110,7 @@ func (h *host) Sending(dispatch runner.Dispatch) error {
 	c, plan := h.brief.Candidate, dispatch.Plan
 	h.mu.Lock()
 	h.report.context, h.report.resumed, h.report.crashMayMeanLostSession = plan.Context, plan.Resumes(), dispatch.CrashMayMeanLostSession
-	h.report.secrets, h.caveats = slices.Clone(dispatch.Secrets), caveats(c, plan)
+	h.report.secrets, h.caveats = slices.Clone(dispatch.Secrets), caveats(h.request, c, plan)
 	h.env, h.dir = dispatch.Env, dispatch.Dir
 	h.mu.Unlock()
 

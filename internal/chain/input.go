@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
 	"example.com/pinch/internal/history"
 	"example.com/pinch/internal/request"
@@ -24,6 +25,9 @@ func Brief(req *request.Request, kit *tools.Kit, c *route.Candidate, sessions to
 	// A backend that cannot be told to call no tool is offered none.
 	if can.TakeTools && (can.TakeParams || !req.Contract.Choice.None) {
 		brief.Tools = kit.Offer(brief.Policy, sessions, req.Tools)
+	}
+	if c.Backend.CLI != nil {
+		brief.Tools = brief.Tools.ForCLI(!req.Plain && brief.Policy.Launch().NativeTools())
 	}
 	system := req.System
 	if !req.Plain {
@@ -72,7 +76,9 @@ func (ch *Chain) input(c *route.Candidate) (runner.Input, error) {
 }
 
 // instruction asks for the caller's contract in words.
-func (ch *Chain) instruction(runner.Brief) string { return ch.Request.Contract.Instruction() }
+func (ch *Chain) instruction(brief runner.Brief) string {
+	return ch.Request.Contract.Instruction(brief.Tools.Bridged.Alias)
+}
 
 // continueDraft has an attempt go on from the draft, which its host has begun.
 func (ch *Chain) continueDraft(in *runner.Input) {
@@ -107,12 +113,19 @@ func (ch *Chain) Preview(ctx context.Context, c *route.Candidate) (runner.Previe
 		return runner.Preview{}, err
 	}
 	preview, err := ch.Runners[c.Backend.Kind].Preview(ctx, in)
-	ch.Feed.QueueNotices(caveats(c, preview.Plan)...)
+	ch.Feed.QueueNotices(caveats(ch.Request, c, preview.Plan)...)
 	return preview, err
 }
 
-// caveats tell the user what of the conversation a plan does not pass on, and why.
-func caveats(c *route.Candidate, plan history.Plan) (notices []string) {
+// caveats tell the user what of a request a plan does not pass on, and why.
+func caveats(req *request.Request, c *route.Candidate, plan history.Plan) (notices []string) {
+	if len(req.Tools) > 0 && !c.Backend.Can.TakeTools {
+		var names []string
+		for _, tool := range req.Tools {
+			names = append(names, tool.Name)
+		}
+		notices = append(notices, c.Provider+" has no bundleMcp, so it was given none of the request's tools: "+strings.Join(names, ", "))
+	}
 	if plan.Excerpt.Truncated {
 		notice := "the conversation does not fit " + c.String() + ", so its oldest part was left out"
 		if count := plan.Excerpt.LeftOut; count > 1 {

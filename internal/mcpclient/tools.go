@@ -17,8 +17,6 @@ import (
 )
 
 const (
-	// maxNameLength leaves room for the longest prefix that a CLI adds.
-	maxNameLength = 64 - len("mcp__"+bridge.Name+"__")
 	// maxServerLength leaves room for the tool's own name.
 	maxServerLength = 24
 	// maxResultBytes keeps one result from filling a model's window.
@@ -28,27 +26,18 @@ const (
 // toolName returns "server__tool" in the letters that every vendor accepts,
 // ending in a hash if it is too long or is taken.
 func toolName(server, tool string, taken map[string]bool) string {
-	prefix := validLetters(server)
+	prefix := bridge.ValidLetters(server)
 	if prefix == "" || prefix[0] == '-' || '0' <= prefix[0] && prefix[0] <= '9' {
 		prefix = "_" + prefix
 	}
-	plain := prefix[:min(len(prefix), maxServerLength)] + "__" + validLetters(tool)
+	plain := prefix[:min(len(prefix), maxServerLength)] + "__" + bridge.ValidLetters(tool)
 	name := plain
-	for n := 0; len(name) > maxNameLength || taken[name]; n++ {
+	for n := 0; len(name) > bridge.MaxNameLength || taken[name]; n++ {
 		suffix := "_" + hash(server + "\x00" + tool + "\x00" + strconv.Itoa(n))[:6]
-		name = plain[:min(len(plain), maxNameLength-len(suffix))] + suffix
+		name = plain[:min(len(plain), bridge.MaxNameLength-len(suffix))] + suffix
 	}
 	taken[name] = true
 	return name
-}
-
-func validLetters(name string) string {
-	return strings.Map(func(r rune) rune {
-		if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '-' {
-			return r
-		}
-		return '_'
-	}, name)
 }
 
 // matchesAny matches toolFilter's patterns, in which only "*" is special and

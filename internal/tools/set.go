@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"example.com/pinch/internal/bridge"
 	"example.com/pinch/internal/mcpclient"
 	"example.com/pinch/internal/panics"
 	"example.com/pinch/internal/policy"
@@ -16,6 +17,8 @@ type Set struct {
 	Specs []plugin.ToolSpec
 	// Fingerprint changes with the configured MCP servers.
 	Fingerprint string
+	// Bridged holds the names under which a CLI knows the tools. [Set.ForCLI] fills it.
+	Bridged bridge.Catalog
 
 	// ours run in pinch. A call to one of the callers ends the turn.
 	ours    map[string]plugin.Tool
@@ -40,6 +43,18 @@ func (k *Kit) Offer(rules *policy.Policy, sessions Sessions, callers []plugin.To
 	}
 	set.Specs = append(set.Specs, callers...)
 	return set
+}
+
+// ForCLI names the tools for the bridge. A CLI reports a call by its bare name, so
+// if it has tools of its own, the caller's get a prefix that tells them apart.
+func (s Set) ForCLI(hasOwnTools bool) Set {
+	s.Bridged = bridge.NewCatalog(s.Specs, func(name string) string {
+		if hasOwnTools && s.IsCallers(name) {
+			return "client_"
+		}
+		return ""
+	})
+	return s
 }
 
 func (k *Kit) tools(sessions Sessions) []plugin.Tool {

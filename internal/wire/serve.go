@@ -140,6 +140,9 @@ func (x *Exchange) Offer(tool plugin.ToolSpec) error {
 	}
 	tool.Schema = Schema(tool)
 	if i, ok := x.toolIndex[tool.Name]; ok {
+		if earlier := x.Tools[i]; earlier.Description != tool.Description || !slices.Equal(earlier.Schema, tool.Schema) {
+			x.Ignore("duplicate_tools." + tool.Name)
+		}
 		x.Tools[i] = tool
 		return nil
 	}

@@ -4,6 +4,7 @@ import (
 	"encoding/json/jsontext"
 	"errors"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -99,4 +100,16 @@ func FuzzDepth(f *testing.F) {
 			t.Fatalf("%q has depth %d, but refused is %v", inner, deepest, got)
 		}
 	})
+}
+
+func TestAToolThatIsDefinedAnewIsNamed(t *testing.T) {
+	var x Exchange
+	for _, tool := range []plugin.ToolSpec{{Name: "same"}, {Name: "same"}, {Name: "look"}, {Name: "look", Description: "Looks."}} {
+		if err := x.Offer(tool); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if len(x.Tools) != 2 || !slices.Equal(x.Ignored, []string{"duplicate_tools.look"}) {
+		t.Errorf("got %v, and ignored %q", x.Tools, x.Ignored)
+	}
 }

@@ -14,6 +14,7 @@ import (
 	"example.com/pinch/internal/history"
 	"example.com/pinch/internal/runner"
 	"example.com/pinch/internal/skills"
+	"example.com/pinch/internal/tools"
 	"example.com/pinch/plugin"
 )
 
@@ -31,7 +32,7 @@ type launchSpec struct {
 	// model is the candidate's ref.
 	model  string
 	launch plugin.Launch
-	tools  []plugin.ToolSpec
+	tools  tools.Set
 	// inlineSystem is a caller's system prompt, for a CLI that has no other way to take one.
 	inlineSystem string
 	// skillSecrets are the credentials that skills add to the environment.
@@ -46,7 +47,7 @@ type launchSpec struct {
 func (r *Runner) launchSpec(ctx context.Context, brief runner.Brief, schema jsontext.Value) (*launchSpec, error) {
 	c := brief.Candidate
 	backend, access := c.Backend.CLI, c.Access()
-	spec := &launchSpec{backend: backend, program: access.Program, model: c.String(), tools: brief.Tools.Specs}
+	spec := &launchSpec{backend: backend, program: access.Program, model: c.String(), tools: brief.Tools}
 	spec.launch = plugin.Launch{
 		Env: access.Program.Env, Dir: r.workingDir(brief), StateDir: c.Backend.StateDir,
 		Model: backend.Model(c.Model), Thinking: brief.Thinking, ContextTokens: c.Window,
@@ -154,7 +155,7 @@ func (s *launchSpec) processKey(credential, policy, skills string) string {
 	}
 	values := append(launch.Env.List(), credential, launch.Dir, launch.Model, launch.SystemPrompt, string(launch.Schema), string(launch.Thinking),
 		strconv.Itoa(launch.ContextTokens), strconv.FormatBool(launch.Plain), policy, skills)
-	for _, tool := range s.tools {
+	for _, tool := range s.tools.Specs {
 		values = append(values, tool.Name, tool.Description, string(tool.Schema))
 	}
 	return history.Hash(values...)
@@ -186,6 +187,6 @@ func (s *launchSpec) launchFor(resumeID string, prompt *plugin.Prompt) plugin.La
 }
 
 func (s *launchSpec) giveBridge(launch *plugin.Launch, url, token string) {
-	launch.MCP = &plugin.MCPServer{Name: bridge.Name, URL: url, TokenVariable: bridge.TokenVariable, NoTools: len(s.tools) == 0}
+	launch.MCP = &plugin.MCPServer{Name: bridge.Name, URL: url, TokenVariable: bridge.TokenVariable, NoTools: len(s.tools.Specs) == 0}
 	launch.Env[bridge.TokenVariable], launch.Env[bridgeURLVariable] = token, url
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 	"uuid"
 
+	"example.com/pinch/internal/bridge"
 	"example.com/pinch/internal/clirun"
 	"example.com/pinch/internal/history"
 	"example.com/pinch/internal/request"
@@ -103,6 +104,7 @@ func compose(in runner.Input, spec *launchSpec, plan history.Plan) (m message, e
 	}
 	if spec.launch.Abilities.TakesHistory {
 		m.prompt, m.marks = history.Turns(plan, m.input, in.Tools.Offers)
+		nameCallsAsOffered(m.prompt.History, in.Tools.Bridged)
 	} else {
 		m.prompt = history.Compose(*excerpt, m.input)
 		m.prompt.ID = uuid.NewV7().String()
@@ -112,4 +114,14 @@ func compose(in runner.Input, spec *launchSpec, plan history.Plan) (m message, e
 		m.prompt.Text = spec.inlineSystem + "\n\n" + m.prompt.Text
 	}
 	return m, nil
+}
+
+func nameCallsAsOffered(past []plugin.PastMessage, catalog bridge.Catalog) {
+	for _, message := range past {
+		for i, part := range message.Parts {
+			if part.Call != nil {
+				message.Parts[i].Call = new(catalog.ToBridge(*part.Call))
+			}
+		}
+	}
 }

@@ -196,7 +196,7 @@ func (t *cliTurn) currentHost() runner.Host {
 // serveBridge answers a call that the CLI makes over the bridge, on a goroutine of the bridge's.
 func (t *cliTurn) serveBridge(ctx context.Context, name string, args jsontext.Value) (result plugin.ToolResult) {
 	err := panics.Catch(func() error {
-		result = t.callTool(ctx, plugin.ToolCall{Name: name, Args: args})
+		result = t.callTool(ctx, t.tools.Bridged.FromBridge(plugin.ToolCall{Name: name, Args: args}))
 		if t.shape != nil {
 			result = t.shape(result)
 		}
@@ -253,6 +253,12 @@ func (t *cliTurn) awaitCaller(ctx context.Context, call plugin.ToolCall) plugin.
 
 // Emit implements [clirun.Host]. It passes the event to the attempt, and tracks the caller's calls.
 func (t *cliTurn) Emit(event plugin.Event) {
+	if call := event.Call; call != nil {
+		if event.Kind == plugin.ToolCallDelta && t.tools.Bridged.RenamesArguments(call.Name) {
+			return
+		}
+		event.Call = new(t.tools.Bridged.FromBridge(*call))
+	}
 	host, isGathering := t.track(event)
 	switch {
 	case host == nil:
@@ -298,7 +304,7 @@ func (t *cliTurn) track(event plugin.Event) (host runner.Host, isGathering bool)
 }
 
 // Serves implements [clirun.Host].
-func (t *cliTurn) Serves(tool string) bool { return t.tools.Offers(tool) }
+func (t *cliTurn) Serves(tool string) bool { return t.tools.Bridged.Lists(tool) }
 
 // PermitWhile implements [clirun.Host].
 func (t *cliTurn) PermitWhile(ctx context.Context, use plugin.ToolUse) plugin.Verdict {

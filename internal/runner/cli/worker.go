@@ -42,7 +42,7 @@ type worker struct {
 func (r *Runner) startWorker(spec *launchSpec, launch plugin.Launch, prompt *plugin.Prompt) (_ *worker, err error) {
 	w := &worker{specKey: spec.key, launchID: launch.SessionID}
 	if *spec.backend.Config.BundleMCP {
-		if w.pass, err = r.bridge.Open(spec.tools); err != nil {
+		if w.pass, err = r.bridge.Open(spec.tools.Bridged.Specs()); err != nil {
 			return nil, err
 		}
 		w.pass.ToolMeta = spec.backend.ToolMeta
