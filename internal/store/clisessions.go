@@ -97,7 +97,8 @@ func (s *Store) AbandonStrays(list func(before time.Time) map[string][]string) e
 func (s *Store) AbandonedCLISessions(now time.Time, removers Removers, sessionID string, limit int) (abandoned []CLISession, err error) {
 	// Those that a conversation uses wait for Erase, and need not be looked at again.
 	err = s.write(unsynced, func(t *tx) {
-		t.exec(`UPDATE cli_sessions SET remove_after = ? WHERE remove_after <= ? AND NOT retired AND session_id IN (SELECT id FROM sessions)`,
+		t.exec(`UPDATE cli_sessions SET remove_after = ? WHERE remove_after <= ? AND NOT retired
+			AND EXISTS (SELECT 1 FROM sessions WHERE sessions.id = session_id)`,
 			int64(math.MaxInt64), now.UnixMilli())
 	})
 	if err != nil {
