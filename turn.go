@@ -32,7 +32,7 @@ type Turn struct {
 	Images []plugin.Image
 	// Messages takes the place of Message for a caller that resends its whole
 	// history. With no SessionKey it is the conversation, and is matched to the
-	// CLI session that already holds its start. With one, only what follows the
+	// stored one that it goes on from, even if edited. With one, only what follows the
 	// last assistant message is new; the rest only seeds the key's first session.
 	Messages []plugin.Message
 
