@@ -21,7 +21,7 @@ func checkFailoverTo(t *trial) {
 	result := t.run(turn)
 	t.wantText(result, secondAnswer)
 	t.wantContext(result, "reseeded")
-	t.wantSeenOnce(firstMessage, firstAnswer, secondMessage)
+	t.wantDialogue(firstMessage, firstAnswer, secondMessage)
 }
 
 // quickCalls is how many model calls a failed attempt may make. A CLI can retry

@@ -56,9 +56,9 @@ func checkLostSession(t *trial) {
 	t.stop()
 	t.must(t.backend.LoseSessions(t.home, filepath.Join(t.state, "backends", t.backend.id())))
 	t.wantContext(t.exchange(secondMessage, secondAnswer), "reseeded")
-	t.wantSeenOnce(firstMessage, firstAnswer, secondMessage)
+	t.wantDialogue(firstMessage, firstAnswer, secondMessage)
 	t.wantContext(t.exchange(thirdMessage, thirdAnswer), "resumed")
-	t.wantSeenOnce(firstMessage, firstAnswer, secondMessage, secondAnswer, thirdMessage)
+	t.wantDialogue(firstMessage, firstAnswer, secondMessage, secondAnswer, thirdMessage)
 }
 
 func checkCatchUp(t *trial) {
@@ -66,7 +66,7 @@ func checkCatchUp(t *trial) {
 	t.otherSays = secondAnswer
 	t.run(pinch.Turn{Message: secondMessage, Model: otherModel})
 	t.wantContext(t.exchange(thirdMessage, thirdAnswer), "caught-up")
-	t.wantSeenOnce(firstMessage, firstAnswer, secondMessage, secondAnswer, thirdMessage)
+	t.wantDialogue(firstMessage, firstAnswer, secondMessage, secondAnswer, thirdMessage)
 }
 
 func checkCancel(t *trial) {

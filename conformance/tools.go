@@ -78,7 +78,7 @@ func checkClientTool(t *trial) {
 	t.server.Enqueue(modeltest.Text("Stay inside."))
 	t.wantText(t.run(turn), "Stay inside.")
 	t.wantSeenOnce(question, "Sleet all day.")
-	if results := t.server.Last().ToolResults(); t.live && (len(results) != 1 || !strings.Contains(results[0].Text, "Sleet all day.")) {
+	if results := t.server.Last().ToolResults(); (t.live || t.takesHistory.Load()) && (len(results) != 1 || !strings.Contains(results[0].Text, "Sleet all day.")) {
 		t.Errorf("the waiting call was answered with %+v", results)
 	}
 }

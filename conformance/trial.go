@@ -4,8 +4,8 @@ import (
 	"context"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -38,6 +38,11 @@ type trial struct {
 	url   string
 	exec  object
 	tools []plugin.Tool
+	// hidesTakesHistory keeps that ability of the backend from the engine.
+	hidesTakesHistory bool
+
+	// takesHistory is what the engine was last told.
+	takesHistory atomic.Bool
 
 	// What otherModel does next, and the text that it was last sent.
 	otherSays  string
@@ -98,7 +103,7 @@ func (t *trial) start() {
 	t.must(err)
 	cfg, err := config.Parse(text, config.Source{StateDir: t.state, Environ: t.environ})
 	t.must(err)
-	t.engine, err = pinch.New(cfg, pinch.Options{Plugins: append(slices.Clone(t.backend.Plugins), t.register), KeepAlive: t.live})
+	t.engine, err = pinch.New(cfg, pinch.Options{Plugins: []plugin.Plugin{t.register}, KeepAlive: t.live})
 	t.must(err)
 }
 
@@ -112,6 +117,9 @@ func (t *trial) stop() {
 }
 
 func (t *trial) register(registry plugin.Registry) {
+	for _, register := range t.backend.Plugins {
+		register(watchedRegistry{registry, t})
+	}
 	registry.RegisterAPI("conformance", t.answerAsOther)
 	for _, tool := range t.tools {
 		registry.RegisterTool(tool)

@@ -3,7 +3,6 @@ package conformance
 import (
 	"bytes"
 	"image"
-	"image/png"
 	"os"
 	"slices"
 	"strings"
@@ -53,11 +52,9 @@ func checkSystemPrompt(t *trial) {
 }
 
 func checkImage(t *trial) {
-	var picture bytes.Buffer
-	t.must(png.Encode(&picture, image.NewGray(image.Rect(0, 0, 24, 16))))
 	// Not on the first turn: a CLI may take images by another route than text.
 	t.exchange("I will send a picture.", "Go ahead.")
-	t.run(pinch.Turn{Message: "What is this?", Images: []plugin.Image{{Data: picture.Bytes()}}})
+	t.run(pinch.Turn{Message: "What is this?", Images: []plugin.Image{{Data: t.picture(24).Data}}})
 	t.wantSeenOnce("I will send a picture.", "What is this?")
 	images := t.server.Last().Images()
 	if len(images) != 1 {
