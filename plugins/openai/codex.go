@@ -46,6 +46,7 @@ func registerCodex(registry plugin.Registry) {
 		ContextWindow:        codexContextWindow,
 		Login:                codexLogin{},
 		AccountQuery:         &plugin.AccountQuery{Stamp: stampCodexLogin, Ask: askCodexAccount},
+		Abilities:            codexAbilities,
 		Sessions:             codexSessions{},
 		RemoveSessions:       removeCodexThreads,
 

@@ -15,21 +15,32 @@ type authorship struct {
 	originator string
 	// ranShell says that the user has run a command in it.
 	ranShell bool
+	// rewound says that its last revert was followed by no turn, as pinch's are.
+	rewound bool
 	// unmarked holds the time of each prompt that lacks an id of pinch's.
 	unmarked []time.Time
 }
 
 func (r rollout) readAuthorship() (authorship, error) {
 	a := authorship{rollout: r}
-	err := r.scan(0, func(row *rolloutRow) bool {
-		a.originator = cmp.Or(a.originator, row.Payload.Originator)
-		a.ranShell = a.ranShell || slices.Contains(row.Payload.Metadata.Kinds, "shell.user_command")
-		if row.isUnmarkedPrompt() {
-			a.unmarked = append(a.unmarked, row.Timestamp)
+	for i, file := range r.withSequels() {
+		a.rewound = i > 0
+		if err := file.scan(0, a.note); err != nil {
+			return a, err
 		}
-		return a.originator == "" || a.originator == codexClientName
-	})
-	return a, err
+	}
+	return a, nil
+}
+
+// note takes in a row, and reports whether the thread may still be one of pinch's.
+func (a *authorship) note(row *rolloutRow) bool {
+	a.originator = cmp.Or(a.originator, row.Payload.Originator)
+	a.ranShell = a.ranShell || slices.Contains(row.Payload.Metadata.Kinds, "shell.user_command")
+	a.rewound = a.rewound && !row.isInjected() && row.Payload.Type != "task_started"
+	if row.isUnmarkedPrompt() {
+		a.unmarked = append(a.unmarked, row.Timestamp)
+	}
+	return a.originator == "" || a.originator == codexClientName
 }
 
 // threadsOfPinchAlone returns those of a thread and its conversation's earlier,
@@ -64,11 +75,14 @@ func threadsOfPinchAlone(ref plugin.SessionRef) ([]rollout, error) {
 		span := spanOf(prompt)
 		return span < 0 || promptsInSpan[span] > 1
 	}
+	// The user's Codex does not list the threads of plain calls, so a rewind there is a turn of pinch's that was killed.
+	plainHome := findCodexHomes(ref.Env, ref.Dir, ref.StateDir).plain
 	var ours []rollout
 	for _, thread := range threads {
 		// Without a prompt in a span, a thread that was not named may be another conversation's.
 		traced := thread.id == ref.ID || len(thread.unmarked) > 0
-		if traced && !thread.ranShell && !slices.ContainsFunc(thread.unmarked, mayBeUsers) {
+		usersWork := thread.ranShell || thread.rewound && thread.home != plainHome || slices.ContainsFunc(thread.unmarked, mayBeUsers)
+		if traced && !usersWork {
 			ours = append(ours, thread.rollout)
 		}
 	}

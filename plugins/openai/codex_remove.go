@@ -23,7 +23,7 @@ import (
 // leaves their text in the free space of its databases, so those are then rewritten.
 func removeCodexThreads(ctx context.Context, program plugin.Program, threads []plugin.SessionRef) error {
 	var errs []error
-	// byHome holds the path of each thread's rollout, by home and thread id.
+	// byHome holds the path of each thread's latest rollout, by home and thread id.
 	byHome := map[string]map[string]string{}
 	for _, thread := range threads {
 		ours, err := threadsOfPinchAlone(thread)
@@ -32,7 +32,7 @@ func removeCodexThreads(ctx context.Context, program plugin.Program, threads []p
 			if byHome[found.home] == nil {
 				byHome[found.home] = map[string]string{}
 			}
-			byHome[found.home][found.id] = found.path
+			byHome[found.home][found.id] = found.latest().path
 		}
 	}
 	for home, rollouts := range byHome {
@@ -65,8 +65,8 @@ func deleteThreadsIn(ctx context.Context, program plugin.Program, home string, r
 	})
 }
 
-// deleteThread passes over a thread that the user has named, rewound or forked,
-// none of which shows in its rollout.
+// deleteThread passes over a thread that the user has named, forked, or rewound on a
+// later day, none of which shows in the rollouts that were read.
 func (c *codexClient) deleteThread(id, rolloutPath string) error {
 	var read struct {
 		Thread struct {

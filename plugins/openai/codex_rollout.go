@@ -3,6 +3,7 @@ package openai
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -27,12 +28,36 @@ const (
 	// codexPromptMark starts the id that pinch gives each prompt. Codex records
 	// the id, and does not send it to the model.
 	codexPromptMark = "pinch-"
+	// injectedTurnPrefix starts the turn id that Codex records for an injected item.
+	injectedTurnPrefix = "auto-compact-"
+	// maxRevertAge keeps the rollouts of pinch's reverts within the days that [codexHomes.rolloutsNear] looks at.
+	maxRevertAge = 8 * time.Hour
 )
 
-// A rollout is the file in which Codex records a thread, one row a line.
+// A rollout is a file in which Codex records a thread, one row a line.
 type rollout struct{ id, home, path string }
 
-// findRollout looks in every home that the thread may have run in.
+// withSequels returns a thread's first rollout, and then the one that each revert
+// began. A sequel refers to the rows that it keeps, and takes all new ones.
+func (r rollout) withSequels() []rollout {
+	first, _ := uuid.Parse(r.id)
+	var sequels []rollout
+	for path := range rolloutPathsNear(r.home, threadStart(first), r.id+"_*") {
+		sequels = append(sequels, rollout{id: r.id, home: r.home, path: path})
+	}
+	// The name ends with an id of version 7, which unlike the local time before it never goes back.
+	ownID := func(sequel rollout) string { return sequel.path[strings.LastIndex(sequel.path, "_"):] }
+	slices.SortFunc(sequels, func(a, b rollout) int { return strings.Compare(ownID(a), ownID(b)) })
+	return append([]rollout{r}, sequels...)
+}
+
+// latest returns the rollout to which the thread's new rows go.
+func (r rollout) latest() rollout {
+	all := r.withSequels()
+	return all[len(all)-1]
+}
+
+// findRollout returns a thread's first rollout, from any home that it may have run in.
 func findRollout(ref plugin.SessionRef) (rollout, error) {
 	id, err := uuid.Parse(ref.ID)
 	if err != nil {
@@ -50,21 +75,32 @@ func threadStart(id uuid.UUID) time.Time {
 	return time.UnixMilli(int64(binary.BigEndian.Uint64(id[:8]) >> 16))
 }
 
-// rolloutsNear yields the rollouts from about the day of a time whose ids match a pattern.
+// rolloutsNear yields the first rollouts from about the day of a time whose ids match a pattern.
 func (h codexHomes) rolloutsNear(started time.Time, idPattern string) iter.Seq[rollout] {
 	const idLength = 36
 	return func(yield func(rollout) bool) {
+		for _, home := range []string{h.own, h.linked, h.plain} {
+			for path := range rolloutPathsNear(home, started, idPattern) {
+				stem, _, _ := strings.Cut(filepath.Base(path), ".jsonl")
+				isSequel := strings.Contains(stem, "_")
+				if !isSequel && !yield(rollout{id: stem[max(0, len(stem)-idLength):], home: home, path: path}) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func rolloutPathsNear(home string, started time.Time, idPattern string) iter.Seq[string] {
+	return func(yield func(string) bool) {
 		// A rollout is filed under the local date of its start. Looking at three days
 		// keeps the cost apart from the number of threads.
 		for _, days := range []int{0, -1, 1} {
-			for _, home := range []string{h.own, h.linked, h.plain} {
-				folder := filepath.Join(home, "sessions", started.UTC().AddDate(0, 0, days).Format("2006/01/02"))
-				names, _ := fs.Glob(os.DirFS(folder), "rollout-*-"+idPattern+".jsonl*")
-				for _, name := range names {
-					stem, _, _ := strings.Cut(name, ".jsonl")
-					if !yield(rollout{id: stem[max(0, len(stem)-idLength):], home: home, path: filepath.Join(folder, name)}) {
-						return
-					}
+			folder := filepath.Join(home, "sessions", started.UTC().AddDate(0, 0, days).Format("2006/01/02"))
+			names, _ := fs.Glob(os.DirFS(folder), "rollout-*-"+idPattern+".jsonl*")
+			for _, name := range names {
+				if !yield(filepath.Join(folder, name)) {
+					return
 				}
 			}
 		}
@@ -79,6 +115,8 @@ type rolloutRow struct {
 		Type       string `json:"type"`
 		Role       string `json:"role"`
 		Originator string `json:"originator"`
+		// Error is why a turn failed.
+		Error any `json:"error"`
 		// ClientID is a prompt's id. A thread has it either here or in Item.
 		ClientID string `json:"client_id"`
 		Item     struct {
@@ -86,7 +124,8 @@ type rolloutRow struct {
 			ClientID string `json:"client_id"`
 		} `json:"item"`
 		Metadata struct {
-			Kinds []string `json:"content_item_kinds"`
+			TurnID string   `json:"turn_id"`
+			Kinds  []string `json:"content_item_kinds"`
 		} `json:"internal_chat_message_metadata_passthrough"`
 	} `json:"payload"`
 }
@@ -100,6 +139,16 @@ func (r *rolloutRow) writtenSince(t time.Time) bool {
 func (r *rolloutRow) isPrompt() bool {
 	typed := func(kind string) bool { return strings.HasPrefix(kind, "user.") }
 	return r.Payload.Type == "user_message" || r.Payload.Role == "user" && slices.ContainsFunc(r.Payload.Metadata.Kinds, typed)
+}
+
+// isAnswered reports whether a row ends a turn that did not fail.
+func (r *rolloutRow) isAnswered() bool {
+	return r.Payload.Type == "task_complete" && r.Payload.Error == nil
+}
+
+// isInjected reports whether a row is an item of thread/inject_items.
+func (r *rolloutRow) isInjected() bool {
+	return strings.HasPrefix(r.Payload.Metadata.TurnID, injectedTurnPrefix)
 }
 
 // isUnmarkedPrompt reports whether a row is a prompt without an id of pinch's.
@@ -134,21 +183,25 @@ func (r rollout) scan(offset int64, visit func(*rolloutRow) bool) error {
 	return lines.Err()
 }
 
-// hasRowSince reports whether a row that matches was written at or after a time.
-// It reads back from the end of the file only about as far as that time.
-func (r rollout) hasRowSince(since time.Time, matches func(*rolloutRow) bool) (bool, error) {
+// lastRowSince returns the last row that matches and was written at or after a time, or nil.
+// It reads back from the end of the file only about as far as it has to.
+func (r rollout) lastRowSince(since time.Time, matches func(*rolloutRow) bool) (*rolloutRow, error) {
 	info, err := os.Stat(r.path)
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	for tail := int64(rolloutTail); ; tail *= 4 {
-		var found, reachedOlder bool
+		var found *rolloutRow
+		var reachedOlder bool
 		err := r.scan(max(0, info.Size()-tail), func(row *rolloutRow) bool {
-			reachedOlder = reachedOlder || !row.writtenSince(since)
-			found = row.writtenSince(since) && matches(row)
-			return !found
+			if !row.writtenSince(since) {
+				reachedOlder = true
+			} else if matches(row) {
+				found = row
+			}
+			return true
 		})
-		if err != nil || found || reachedOlder || tail >= info.Size() {
+		if err != nil || found != nil || reachedOlder || tail >= info.Size() {
 			return found, err
 		}
 	}
@@ -162,9 +215,15 @@ func (codexSessions) Check(ref plugin.SessionRef) error {
 	if err != nil || ref.Answered.IsZero() {
 		return err
 	}
-	answered, err := found.hasRowSince(ref.Answered, func(row *rolloutRow) bool { return row.Payload.Type == "task_complete" })
-	if err == nil && !answered {
-		return errors.New(found.path + " lacks the last answer")
+	found = found.latest()
+	answer, err := found.lastRowSince(ref.Answered, func(row *rolloutRow) bool { return row.Payload.Type == "task_complete" })
+	if err != nil || answer == nil {
+		return cmp.Or(err, errors.New(found.path+" lacks the last answer"))
+	}
+	// Without a prompt to show that it arrived, that history would be sent again.
+	last, err := found.lastRowSince(ref.Answered, func(row *rolloutRow) bool { return row.isInjected() || row.isPrompt() || row.isAnswered() })
+	if last != nil && last.isInjected() {
+		return errors.New(found.path + " ends with history that no turn went on from")
 	}
 	return err
 }
@@ -176,6 +235,6 @@ func (codexSessions) Received(ref plugin.SessionRef, since time.Time) bool {
 	if err != nil {
 		return false
 	}
-	received, _ := found.hasRowSince(since, (*rolloutRow).isPrompt)
-	return received
+	prompt, _ := found.latest().lastRowSince(since, (*rolloutRow).isPrompt)
+	return prompt != nil
 }

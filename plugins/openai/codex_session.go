@@ -17,13 +17,16 @@ type codexSession struct {
 	launch *plugin.Launch
 	config *codexConfig
 
+	// systemPrompt comes with the launch, or else with the first prompt.
+	systemPrompt string
+	toolNames    codexToolNames
+
+	// threadID is empty until a new thread's first prompt.
 	threadID string
 	// model is the one that Codex chose for the thread.
 	model string
 	// resumed says that the thread was opened with thread/resume.
 	resumed bool
-	// saved says that the thread has had a turn, before which it cannot be resumed.
-	saved bool
 	// disabledSkills are the paths of the skills that existed when the thread was opened.
 	disabledSkills []string
 	// imageCount numbers the files that images are written to.
@@ -33,12 +36,15 @@ type codexSession struct {
 	// limitResets is when a spent allowance of the login is renewed.
 	limitResets time.Time
 	// turn is nil between turns.
-	turn *codexTurn
+	turn        *codexTurn
+	checkpoints checkpoints
+	// unreported is what interrupted turns used, if no event has said so.
+	unreported plugin.Usage
 }
 
 // openCodex is the live protocol.
 func openCodex(_ context.Context, child plugin.Child, launch *plugin.Launch) (plugin.LiveSession, error) {
-	s := &codexSession{launch: launch, threadID: launch.SessionID, saved: launch.Resume}
+	s := &codexSession{launch: launch, systemPrompt: launch.SystemPrompt}
 	s.codexClient = codexClient{child: child, handle: s.receive}
 	if watcher, ok := child.(plugin.LogWatcher); ok {
 		watcher.WatchLog(readTrace)
@@ -53,26 +59,33 @@ func openCodex(_ context.Context, child plugin.Child, launch *plugin.Launch) (pl
 	if err := s.checkLogin(); err != nil {
 		return nil, err
 	}
-	skills, err := s.skillPaths()
-	if err != nil {
+	if s.disabledSkills, err = s.skillPaths(); err != nil {
 		return nil, err
 	}
-	if err := s.openThread(skills); err != nil {
-		return nil, err
+	if launch.MCP != nil {
+		s.toolNames = newCodexToolNames(codexBridgeName(launch.MCP, s.config), launch.MCP.Tools)
+	}
+	// A new thread takes its instructions when it starts, so it waits for the first prompt.
+	if launch.Resume {
+		s.threadID = launch.SessionID
+		if err := s.openThread(); err != nil {
+			return nil, err
+		}
 	}
 	return s, nil
 }
 
-// openThread starts or resumes the thread, with the given skills turned off.
-func (s *codexSession) openThread(skills []string) error {
-	config := codexThreadConfig(s.launch, s.config, skills)
+// openThread starts or resumes the thread.
+func (s *codexSession) openThread() error {
+	config := codexThreadConfig(s.launch, s.config, s.disabledSkills)
 	if s.launch.Plain {
 		if err := s.resetOwnerSettings(config); err != nil {
 			return err
 		}
 	}
-	method, params := "thread/start", codexThreadParams(s.launch, config)
-	if s.saved {
+	method, params := "thread/start", codexThreadParams(s.launch, s.systemPrompt, config)
+	s.resumed = s.threadID != ""
+	if s.resumed {
 		method = "thread/resume"
 		params["threadId"], params["excludeTurns"] = s.threadID, true
 		// Naming the provider also stops the last turn's effort from carrying over.
@@ -97,7 +110,10 @@ func (s *codexSession) openThread(skills []string) error {
 			Hint:    `allow "untrusted" in its requirements.toml, or set tools.exec.security to "deny"`,
 		}
 	}
-	s.threadID, s.model, s.resumed, s.disabledSkills = opened.Thread.ID, opened.Model, s.saved, skills
+	if !s.resumed {
+		s.threadID = opened.Thread.ID
+	}
+	s.model = opened.Model
 	return nil
 }
 
@@ -137,19 +153,23 @@ func (s *codexSession) skillPaths() ([]string, error) {
 	return paths, err
 }
 
-// disableNewSkills opens the thread again if a skill has been installed since it
-// was opened. Codex can only turn skills off one by one, and only at that time.
+// disableNewSkills opens an open thread again if a skill has been installed since.
+// Codex can only turn skills off one by one, and only when it opens a thread.
 func (s *codexSession) disableNewSkills() error {
 	skills, err := s.skillPaths()
 	isNew := func(path string) bool { return !slices.Contains(s.disabledSkills, path) }
 	if err != nil || !slices.ContainsFunc(skills, isNew) {
 		return err
 	}
+	s.disabledSkills = skills
+	if s.threadID == "" {
+		return nil
+	}
 	// Codex ignores the config of a resume while the thread has a subscriber.
 	if err := s.call("thread/unsubscribe", table{"threadId": s.threadID}, nil); err != nil {
 		return err
 	}
-	return s.openThread(skills)
+	return s.openThread()
 }
 
 func (s *codexSession) Turn(_ context.Context, prompt plugin.Prompt, host plugin.Host) (plugin.Reply, error) {
@@ -158,10 +178,39 @@ func (s *codexSession) Turn(_ context.Context, prompt plugin.Prompt, host plugin
 			return plugin.Reply{}, err
 		}
 	}
+	if s.threadID == "" {
+		if s.launch.Abilities.LateInstructions {
+			s.systemPrompt = prompt.SystemPrompt
+		}
+		if err := s.openThread(); err != nil {
+			return plugin.Reply{}, err
+		}
+	}
 	host.Emit(plugin.Event{Kind: plugin.SessionOpened, Text: s.threadID})
-	input, err := s.input(prompt)
+	params, err := s.turnParams(prompt)
+	if err == nil {
+		err = s.writeHistory(prompt)
+	}
 	if err != nil {
 		return plugin.Reply{SessionID: s.threadID}, err
+	}
+	point := checkpoint{promptID: prompt.ID, total: s.total, results: len(prompt.Results), resultsDigest: digestOf(resultItems(prompt.Results))}
+	reply, err := s.run("turn/start", params, host, func(turnID string) {
+		point.turnID = turnID
+		s.checkpoints.add(point)
+	})
+	reply.Usage, s.unreported = reply.Usage.Plus(s.unreported), plugin.Usage{}
+	if s.checkpoints.wasInterrupted() && !s.showsResponses() {
+		s.unreported, reply.Usage = reply.Usage, plugin.Usage{}
+	}
+	return reply, err
+}
+
+// turnParams returns the parameters of turn/start. With no input, the model goes on from the thread's last item.
+func (s *codexSession) turnParams(prompt plugin.Prompt) (table, error) {
+	input, err := s.input(prompt)
+	if err != nil {
+		return nil, err
 	}
 	params := table{"threadId": s.threadID, "input": input, "clientUserMessageId": codexPromptMark + uuid.New().String()}
 	if !s.launch.Policy.NativeTools() {
@@ -171,8 +220,10 @@ func (s *codexSession) Turn(_ context.Context, prompt plugin.Prompt, host plugin
 	if s.launch.Plain {
 		s.resetOwnerEffort(params)
 	}
-	s.saved = true
-	return s.run("turn/start", params, host)
+	if len(prompt.Schema) > 0 {
+		params["outputSchema"] = prompt.Schema
+	}
+	return params, nil
 }
 
 func (s *codexSession) input(prompt plugin.Prompt) ([]table, error) {
@@ -194,20 +245,28 @@ func (s *codexSession) input(prompt plugin.Prompt) ([]table, error) {
 }
 
 func (s *codexSession) Compact(_ context.Context, host plugin.Host) error {
-	_, err := s.run("thread/compact/start", table{"threadId": s.threadID}, host)
+	_, err := s.run("thread/compact/start", table{"threadId": s.threadID}, host, func(string) {})
 	return err
 }
 
 // run makes a call that starts a turn, and follows the turn to its end.
-func (s *codexSession) run(method string, params table, host plugin.Host) (plugin.Reply, error) {
+func (s *codexSession) run(method string, params table, host plugin.Host, onStart func(turnID string)) (plugin.Reply, error) {
 	turn := &codexTurn{host: host, reply: plugin.Reply{SessionID: s.threadID}, patches: map[string][]codexChange{}}
 	s.turn = turn
 	defer func() { s.turn = nil }()
-	err := s.call(method, params, nil)
+	var started struct {
+		Turn struct {
+			ID string `json:"id"`
+		} `json:"turn"`
+	}
+	err := s.call(method, params, &started)
+	if err == nil {
+		onStart(started.Turn.ID)
+	}
 	for err == nil && !turn.ended {
 		_, err = s.next()
 	}
-	if err == nil && turn.failure != nil {
+	if err == nil && turn.failure != nil && !s.checkpoints.wasInterrupted() {
 		err = turn.failure
 	}
 	return turn.reply, err

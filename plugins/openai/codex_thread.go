@@ -17,6 +17,8 @@ func codexThreadConfig(launch *plugin.Launch, own *codexConfig, skills []string)
 	config["mcp_servers"] = codexServers(launch, own)
 	if launch.MCP != nil {
 		config["shell_environment_policy.set."+launch.MCP.TokenVariable] = ""
+		// Calls in a history that pinch writes are named with the prefix.
+		config["features.non_prefixed_mcp_tool_names"] = false
 		// pinch bounds its own tools' results, and a caller's must arrive whole.
 		config["tool_output_token_limit"] = 1_000_000
 	}
@@ -28,13 +30,12 @@ func codexThreadConfig(launch *plugin.Launch, own *codexConfig, skills []string)
 
 // codexThreadParams returns the parameters that thread/start and thread/resume
 // share. Everything is stated on a resume too, or Codex would use what it recorded.
-func codexThreadParams(launch *plugin.Launch, config table) table {
+func codexThreadParams(launch *plugin.Launch, prompt string, config table) table {
 	params := table{"cwd": launch.Dir, "config": config}
 	applyCodexPolicy(launch.Policy, params, config)
 	if launch.Model != "" {
 		params["model"] = launch.Model
 	}
-	prompt := launch.SystemPrompt
 	if launch.Config.SystemPromptWhen == "never" && !launch.Plain {
 		prompt = ""
 	}
@@ -137,14 +138,18 @@ func codexServers(launch *plugin.Launch, own *codexConfig) map[string]table {
 		}
 	}
 	if launch.MCP != nil {
-		// Under a name that is taken, the two servers' settings would be merged.
-		name := launch.MCP.Name
-		for servers[name] != nil {
-			name += "_pinch"
-		}
-		servers[name] = codexBridgeSettings(launch.MCP)
+		servers[codexBridgeName(launch.MCP, own)] = codexBridgeSettings(launch.MCP)
 	}
 	return servers
+}
+
+// codexBridgeName avoids a name that is taken, under which two servers' settings would be merged.
+func codexBridgeName(bridge *plugin.MCPServer, own *codexConfig) string {
+	for name := bridge.Name; ; name += "_pinch" {
+		if _, taken := own.Effective.MCPServers[name]; !taken {
+			return name
+		}
+	}
 }
 
 func codexBridgeSettings(bridge *plugin.MCPServer) table {
