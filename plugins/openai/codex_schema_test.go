@@ -23,8 +23,8 @@ func TestOnlyAStrictSchemaGoesToCodex(t *testing.T) {
 		withDefinition(holding(`{"type":"integer","minimum":1}`)):                 true,
 
 		``: false,
-		`{"type":"array","items":{"type":"string"}}`:                                         false,
-		`{"type":"object","properties":{"a":{"type":"string"}},"required":["a"]}`:            false,
+		`{"type":"array","items":{"type":"string"}}`:                                          false,
+		`{"type":"object","properties":{"a":{"type":"string"}},"required":["a"]}`:             false,
 		`{"type":"object","properties":{"a":{"type":"string"}},"additionalProperties":false}`: false,
 		holding(`{}`):                                    false,
 		holding(`true`):                                  false,
@@ -36,8 +36,8 @@ func TestOnlyAStrictSchemaGoesToCodex(t *testing.T) {
 		holding(`{"$ref":"#/$defs/missing"}`):            false,
 		holding(`{"$ref":"#","description":"d"}`):        false,
 		holding(`{"type":"integer","enum":[` + strings.Repeat("1,", maxStrictEnum) + `1]}`): false,
-		withDefinition(`{"type":"object"}`): false,
-		deep: false,
+		withDefinition(`{"type":"object"}`):                                                 false,
+		deep:                                                                                false,
 	} {
 		if got := isStrictSchema([]byte(schema)); got != want {
 			t.Errorf("got %t for %s", got, schema)
