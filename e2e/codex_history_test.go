@@ -126,7 +126,7 @@ func TestCodexTakesAHistoryAsRealTurns(t *testing.T) {
 			// It ends with results, from which the model goes on with no word added.
 			history := []plugin.Message{codexSays(plugin.User, "look at $this", picture), asked, answered}
 			caller := newCodexCaller(w, server, tools...)
-			thread := caller.send("seeded", history...).CLISessionID
+			thread := caller.send("reseeded", history...).CLISessionID
 			if offered := len(server.Last().Tools); offered < len(tools) {
 				t.Errorf("%d of %d tools were offered", offered, len(tools))
 			}
@@ -150,7 +150,7 @@ func TestCodexRevertsItsThreadForAnEdit(t *testing.T) {
 	server.Always(modeltest.Text("fine"))
 	caller := newCodexCaller(w, server, "lookup")
 	history := []plugin.Message{codexSays(plugin.User, "doomed-text"), codexSays(plugin.Assistant, "fine")}
-	thread := caller.send("fresh", history[0]).CLISessionID
+	thread := caller.send("new", history[0]).CLISessionID
 	tools, pids := server.Last().Tools, caller.pids()
 	caller.send("resumed", append(history, codexSays(plugin.User, "a typo"))...)
 	history = append(history, codexSays(plugin.User, "mended"))
@@ -185,10 +185,10 @@ func TestCodexRevertsItsThreadForAnEdit(t *testing.T) {
 
 	// Codex cannot take back a result that came before its turn.
 	_, masked := codexStep([]plugin.ToolCall{{ID: "call_x"}}, plugin.Part{Text: "masked"})
-	result = caller.send("seeded", append(history, masked)...)
+	result = caller.send("reseeded", append(history, masked)...)
 
 	w.must(caller.Close())
-	w.pinch("sessions", "delete", "--yes", result.SessionKey).expect(0)
+	w.pinch("sessions", "delete", "--yes", result.SessionID).expect(0)
 	if held := codexFilesHolding(w, "doomed-text"); len(held) > 0 {
 		t.Errorf("the text is still in %q", held)
 	}
@@ -209,14 +209,14 @@ func TestCodexAsksAboutCommandsAfterARevert(t *testing.T) {
 	server.Enqueue(codexCLI.shell("touch ran"))
 	result := codex.run(pinch.Turn{Messages: append(history, codexSays(plugin.User, "use $mine"))})
 	if result.Attempts[0].Context.How != "revised" || server.Last().System != system {
-		t.Errorf("got %+v, under\n%s", result.Attempts, server.Last().System)
+		t.Errorf("got %+v, under %d bytes of instructions for %d", result.Attempts, len(server.Last().System), len(system))
 	}
 	assertSeen(t, server.Last(), 0, "secret-marker", "a typo")
 	assertWorkspaceHas(w, "ran", false)
 	assertWorkspaceHas(w, "mine", false)
 
 	w.must(codex.Close())
-	w.pinch("sessions", "delete", "--yes", result.SessionKey).expect(0)
+	w.pinch("sessions", "delete", "--yes", result.SessionID).expect(0)
 	if held := codexFilesHolding(w, "doomed-text"); len(held) > 0 {
 		t.Errorf("the text is still in %q", held)
 	}

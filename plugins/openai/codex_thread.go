@@ -70,6 +70,7 @@ func codexIsolation(launch *plugin.Launch, skills []string) table {
 		"notify":                      []string{},
 		"skills.config":               disabled,
 		"skills.include_instructions": false,
+		"orchestrator.skills.enabled": false,
 		"agents.enabled":              false,
 		// The user's own Codex would copy the thread into its memories.
 		"memories.generate_memories": false,
