@@ -203,6 +203,8 @@ func TestCodexAsksAboutCommandsAfterARevert(t *testing.T) {
 		fmt.Sprintf("[mcp_servers.mine]\ncommand = 'touch'\nargs = ['%s/mine']\n", w.workspace))
 	codex := startLiveCodex(w)
 	history := []plugin.Message{codexSays(plugin.User, "doomed-text"), codexSays(plugin.Assistant, "fine")}
+	server.Enqueue(modeltest.Text("fine"))
+	codex.run(pinch.Turn{Messages: history[:1]})
 	codex.run(pinch.Turn{Messages: append(history, codexSays(plugin.User, "a typo"))})
 	system := server.Last().System
 
