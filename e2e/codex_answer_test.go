@@ -62,9 +62,9 @@ func TestCodexKeepsTheNameOfANewSkillText(t *testing.T) {
 	w.set("tools.exec", object{"security": "allowlist", "ask": "off"})
 	codex := startLiveCodex(w)
 	codex.Warm()
-	w.await("the spare's thread", func() bool {
-		locks, _ := filepath.Glob(filepath.Join(w.home, ".codex/thread-writer-locks/*-*-*"))
-		return len(locks) > 0
+	w.await("the spare to unpack Codex's own skills", func() bool {
+		skills, _ := filepath.Glob(filepath.Join(w.home, ".codex/skills/.system/*/SKILL.md"))
+		return len(skills) > 0
 	})
 	// The first is installed beside a spare, and the second between two turns.
 	var messages []string

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -50,30 +49,28 @@ func TestCodexLiveTurnsUseOneSpare(t *testing.T) {
 	w, server := newCodexWorld(t)
 	codex := startLiveCodex(w)
 	codex.Warm()
-	// Each open thread has a lock named after it. One spare is for plain calls.
-	var threads []string
-	w.await("the spares' threads", func() bool {
-		threads, _ = filepath.Glob(filepath.Join(w.home, ".codex/thread-writer-locks/*-*-*"))
-		plain, _ := filepath.Glob(filepath.Join(w.state, "backends/codex-cli/plain-*/thread-writer-locks/*-*-*"))
-		return len(threads) == 1 && len(plain) == 1
-	})
-	spares := codex.pids()
+	// One spare is for plain calls.
+	w.await("the spares", func() bool { return len(codex.LiveProcesses()) == 2 })
+	var spares []int
+	for _, process := range codex.LiveProcesses() {
+		spares = append(spares, process.PID)
+	}
 	if len(server.Traffic()) > 0 {
 		t.Fatalf("the spares made %d requests", len(server.Traffic()))
 	}
 	for range 3 {
 		server.Enqueue(modeltest.Call("session_status", "{}"))
-		result := codex.run(pinch.Turn{Message: "question"})
-		if result.CLISessionID == "" || !strings.Contains(strings.Join(threads, " "), result.CLISessionID) {
-			t.Errorf("thread %q is none of the spares' %q", result.CLISessionID, threads)
-		}
-		if result.Usage != (plugin.Usage{Input: 20, Output: 10}) {
+		if result := codex.run(pinch.Turn{Message: "question"}); result.Usage != (plugin.Usage{Input: 20, Output: 10}) {
 			t.Errorf("two requests counted as %+v", result.Usage)
 		}
 	}
+	// The other fits a system prompt that it was not started with, and a history.
+	caller := codexCaller{codex, server, pinch.Turn{Plain: true, System: []plugin.Part{{Text: "never seen before"}}}}
+	caller.send("reseeded", codexSays(plugin.User, "first"), codexSays(plugin.Assistant, "answer"), codexSays(plugin.User, "second"))
 	for _, pid := range spares {
-		if !slices.Contains(codex.pids(), pid) {
-			t.Errorf("process %d was not kept", pid)
+		tookATurn := func(process pinch.LiveProcess) bool { return process.PID == pid && process.State == "idle" }
+		if !slices.ContainsFunc(codex.LiveProcesses(), tookATurn) {
+			t.Errorf("spare %d is not idle among %+v", pid, codex.LiveProcesses())
 		}
 	}
 }

@@ -110,7 +110,7 @@ func (s *codexSession) Interrupt(context.Context) error {
 
 // writeHistory makes the thread hold exactly what comes before a prompt's own text.
 func (s *codexSession) writeHistory(prompt plugin.Prompt) (err error) {
-	items := itemsBefore(prompt, s.toolNames)
+	items := itemsBefore(prompt, s.toolNamespace)
 	if prompt.Replaces != "" {
 		items, err = s.revert(prompt.Replaces, items)
 	}

@@ -2,9 +2,7 @@ package openai
 
 import (
 	"cmp"
-	"crypto/sha1"
 	"encoding/base64"
-	"fmt"
 	"strings"
 
 	"example.com/pinch/plugin"
@@ -26,19 +24,20 @@ type responseItem struct {
 }
 
 // itemsBefore returns what a thread must hold before a prompt's own text and images.
-func itemsBefore(prompt plugin.Prompt, names codexToolNames) (items []responseItem) {
+// The namespace is that of the bridge's tools.
+func itemsBefore(prompt plugin.Prompt, namespace string) (items []responseItem) {
 	for _, message := range prompt.History {
-		items = append(items, messageItems(message.Message, names)...)
+		items = append(items, messageItems(message.Message, namespace)...)
 	}
 	return append(items, resultItems(prompt.Results)...)
 }
 
-func messageItems(message plugin.Message, names codexToolNames) (items []responseItem) {
+func messageItems(message plugin.Message, namespace string) (items []responseItem) {
 	for _, part := range message.Parts {
 		switch last := len(items) - 1; {
 		case part.Call != nil:
 			items = append(items, responseItem{
-				Type: "function_call", CallID: part.Call.ID, Namespace: names.namespace, Name: names.offeredAs(part.Call.Name),
+				Type: "function_call", CallID: part.Call.ID, Namespace: namespace, Name: asIdentifier(part.Call.Name),
 				Arguments: cmp.Or(string(part.Call.Args), "{}"),
 			})
 		case part.Result != nil:
@@ -83,40 +82,6 @@ func contentOf(part plugin.Part, role plugin.Role) table {
 	return table{"type": "input_text", "text": part.Text}
 }
 
-// codexToolNames works out the names under which Codex offers the bridge's tools
-// to its model. Codex cannot be asked for them.
-type codexToolNames struct {
-	server, namespace string
-	// namesakes counts the tools that have each name once it is made an identifier.
-	namesakes map[string]int
-}
-
-func newCodexToolNames(server string, tools []string) codexToolNames {
-	names := codexToolNames{server: server, namespace: "mcp__" + asIdentifier(server), namesakes: map[string]int{}}
-	for _, tool := range tools {
-		names.namesakes[asIdentifier(tool)]++
-	}
-	return names
-}
-
-// offeredAs ends a name with Codex's digest of it if it is ambiguous or too long.
-func (n codexToolNames) offeredAs(tool string) string {
-	const maxQualifiedName = 128
-	room := maxQualifiedName - len(n.namespace+"__")
-	name := asIdentifier(tool)
-	if n.namesakes[name] <= 1 && len(name) <= room {
-		return name
-	}
-	identity := strings.Join([]string{n.server, n.server, "", tool, tool}, "\x00")
-	suffix := fmt.Sprintf("_%.6x", sha1.Sum([]byte(identity)))
-	return name[:min(len(name), room-len(suffix))] + suffix
-}
-
-func asIdentifier(name string) string {
-	return strings.Map(func(r rune) rune {
-		if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' {
-			return r
-		}
-		return '_'
-	}, name)
-}
+// asIdentifier is all that Codex does to the name of the bridge, or of one of its tools.
+// It would also add a digest to one that is long or ambiguous, but the bridge lists no such name.
+func asIdentifier(name string) string { return strings.ReplaceAll(name, "-", "_") }

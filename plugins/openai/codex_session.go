@@ -19,7 +19,8 @@ type codexSession struct {
 
 	// systemPrompt comes with the launch, or else with the first prompt.
 	systemPrompt string
-	toolNames    codexToolNames
+	// toolNamespace is where the model finds the bridge's tools.
+	toolNamespace string
 
 	// threadID is empty until a new thread's first prompt.
 	threadID string
@@ -63,7 +64,7 @@ func openCodex(_ context.Context, child plugin.Child, launch *plugin.Launch) (pl
 		return nil, err
 	}
 	if launch.MCP != nil {
-		s.toolNames = newCodexToolNames(codexBridgeName(launch.MCP, s.config), launch.MCP.Tools)
+		s.toolNamespace = "mcp__" + asIdentifier(codexBridgeName(launch.MCP, s.config))
 	}
 	// A new thread takes its instructions when it starts, so it waits for the first prompt.
 	if launch.Resume {
