@@ -71,3 +71,26 @@ func TestUnmarkedPromptsAreToldByWhenPinchSentItsOwn(t *testing.T) {
 		}
 	}
 }
+
+func TestARevertIsPinchsOnlyIfPinchWentOn(t *testing.T) {
+	const started = `{"payload":{"type":"task_started"}}` + "\n"
+	thread := sampleThread{originator: "pinch"}
+	for name, c := range map[string]struct {
+		sequels []string
+		ours    bool
+	}{
+		"pinch went on":    {[]string{started, started}, true},
+		"the user rewound": {[]string{started, ""}, false},
+		"the user went on": {[]string{started + `{"payload":{"type":"user_message"}}`, started}, false},
+	} {
+		home := t.TempDir()
+		thread.write(t, home)
+		for i, rows := range c.sequels {
+			writeCodexFile(t, filepath.Join(home, fmt.Sprintf("sessions/2026/05/02/rollout-night-%s_%d.jsonl", thread.id(), i)), rows)
+		}
+		ours, err := threadsOfPinchAlone(plugin.SessionRef{ID: thread.id(), Env: plugin.Env{codexHomeVariable: home}})
+		if err != nil || (len(ours) == 1) != c.ours {
+			t.Errorf("%s: got %v, %v", name, ours, err)
+		}
+	}
+}
