@@ -2,34 +2,95 @@ package pinch
 
 import (
 	"context"
+	"os"
 	"slices"
 	"time"
 
 	"example.com/pinch/internal/chain"
 	"example.com/pinch/internal/panics"
+	"example.com/pinch/internal/proc"
 	"example.com/pinch/internal/progress"
 	"example.com/pinch/internal/route"
+	"example.com/pinch/internal/runner/cli"
+	"example.com/pinch/internal/store"
 	"example.com/pinch/internal/tools"
+	"example.com/pinch/plugin"
 )
 
-// A LiveProcess is a CLI that is waiting for a turn.
+// A LiveProcess is a process of an engine's.
 type LiveProcess struct {
-	PID   int    `json:"pid"`
-	Model string `json:"model"`
-	// State is "idle", "parked" (waiting for a tool result) or "spare".
+	PID int `json:"pid"`
+	// Model is set for a CLI, and Server for an MCP server.
+	Model  string `json:"model,omitzero"`
+	Server string `json:"server,omitzero"`
+	// State is "idle", "parked" (waiting for a tool result) or "spare" for a CLI that
+	// waits. A [ProcessTree] also has "answering", "mcp", and "pinch" for the program itself.
 	State      string    `json:"state"`
-	Since      time.Time `json:"since"`
+	Since      time.Time `json:"since,omitzero"`
 	Agent      string    `json:"agent,omitzero"`
 	SessionKey string    `json:"sessionKey,omitzero"`
 	SessionID  string    `json:"sessionId,omitzero"`
+	// MemoryBytes is set in a [ProcessTree]. It is the private memory of the process
+	// and of all that it has started; for "pinch", of that process alone.
+	MemoryBytes int64 `json:"memoryBytes,omitzero"`
 }
 
 // LiveProcesses lists the CLIs that are waiting, spares last.
-func (e *Engine) LiveProcesses() (processes []LiveProcess) {
-	for _, process := range e.clis.Processes() {
+func (e *Engine) LiveProcesses() []LiveProcess { return exportProcesses(e.clis.Waiting()) }
+
+func exportProcesses(clis []cli.Process) (processes []LiveProcess) {
+	for _, process := range clis {
 		processes = append(processes, LiveProcess(process))
 	}
 	return processes
+}
+
+// A ProcessTree is the program that runs an engine, with every CLI and MCP server of that engine.
+type ProcessTree struct {
+	// Processes are the program, the CLIs that answer, those that wait, and the MCP servers.
+	Processes []LiveProcess `json:"processes"`
+	// MemoryBytes is their total.
+	MemoryBytes int64 `json:"memoryBytes"`
+	// WaitingBytes is the part of the CLIs that wait, which gateway.live.maxMemoryMb
+	// holds to BudgetBytes.
+	WaitingBytes int64 `json:"waitingBytes"`
+	BudgetBytes  int64 `json:"budgetBytes"`
+}
+
+// ProcessTree lists the engine's processes, and measures their memory.
+func (e *Engine) ProcessTree() ProcessTree {
+	waiting := e.LiveProcesses()
+	children := slices.Concat(exportProcesses(e.clis.Answering()), waiting)
+	for _, server := range e.toolbox.Servers() {
+		children = append(children, LiveProcess{PID: server.PID, Server: server.Name, State: "mcp", Since: server.Started})
+	}
+	var pids []int
+	for _, child := range children {
+		pids = append(pids, child.PID)
+	}
+	memory, own := proc.Memory(pids), proc.OwnMemory()
+
+	tree := ProcessTree{
+		Processes:   []LiveProcess{{PID: os.Getpid(), State: "pinch", MemoryBytes: own}},
+		MemoryBytes: own, BudgetBytes: e.Config().Gateway.MaxLiveMemory,
+	}
+	for _, process := range waiting {
+		tree.WaitingBytes += memory[process.PID]
+	}
+	for _, child := range children {
+		child.MemoryBytes = memory[child.PID]
+		// A CLI whose turn began between the two listings is in both.
+		if !slices.ContainsFunc(tree.Processes, func(listed LiveProcess) bool { return listed.PID == child.PID }) {
+			tree.Processes = append(tree.Processes, child)
+			tree.MemoryBytes += child.MemoryBytes
+		}
+	}
+	return tree
+}
+
+// isOneOff reports whether a turn was the first of a conversation without a session key, and awaits no tool result.
+func isOneOff(session store.Session, outcome chain.Result) bool {
+	return session.Key == "" && session.Last == 0 && outcome.Stop != plugin.StopToolUse
 }
 
 // IsAnswering reports whether a CLI session is working on a turn of this engine.

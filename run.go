@@ -55,6 +55,9 @@ func (e *Engine) Run(ctx context.Context, turn Turn) (_ *Result, err error) {
 	}
 	defer job.Kit.Release(e.keepAlive)
 	outcome, err := chain.New(services, job).Run(ctx)
+	if isOneOff(job.Conversation.Session(), outcome) {
+		job.Kit.MarkOneOff()
+	}
 	return e.commit(job, outcome, err)
 }
 

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -244,11 +245,18 @@ func (r gatewayReport) text() string {
 			row(model.Role, "%s", model.Ref)
 		}
 	}
-	for _, process := range r.Processes {
-		row(process.State, "%s", strings.TrimSpace(fmt.Sprintf("%s, pid %d  %s", process.Model, process.PID, process.SessionKey)))
+	for _, process := range r.Tree.Processes {
+		about := fmt.Sprintf("%s, pid %d, %s  %s", cmp.Or(process.Model, process.Server, "the gateway"), process.PID, megabytes(process.MemoryBytes), process.SessionKey)
+		row(process.State, "%s", strings.TrimSpace(about))
+	}
+	// A gateway that has run since before an upgrade may report no tree.
+	if tree := r.Tree; len(tree.Processes) > 0 {
+		row("memory", "%s in all; waiting CLIs take %s of their %s", megabytes(tree.MemoryBytes), megabytes(tree.WaitingBytes), megabytes(tree.BudgetBytes))
 	}
 	if r.RunsLocally != "" {
 		row("note", "from this shell, pinch agent does not use the gateway: %s", r.RunsLocally)
 	}
 	return out.String()
 }
+
+func megabytes(bytes int64) string { return fmt.Sprintf("%.0f MB", float64(bytes)/1e6) }

@@ -227,8 +227,11 @@ func TestGatewayKeepsTheConversationWhenItsProcessGoes(t *testing.T) {
 	both("the start")
 
 	evicted := g.livePIDs("idle")
-	g.thread().say("A stranger.")
-	g.thread().say("Another.")
+	for _, stranger := range []*thread{g.thread(), g.thread()} {
+		stranger.say("A stranger.")
+		stranger.say("One who stays.")
+	}
+	g.turn(pinch.Turn{SessionKey: "other", Message: "A stranger with a session."})
 	w.await("the eviction", func() bool { now := w.processes(); return now[evicted[0]] == "" && now[evicted[1]] == "" })
 	both("an eviction")
 

@@ -100,7 +100,7 @@ func (s *Server) status(w http.ResponseWriter, r *http.Request) {
 	questions, _ := s.approvals.snapshot()
 	status := gatewayapi.Status{
 		Version: s.options.Version, PID: os.Getpid(), URL: s.url, UptimeSeconds: int64(time.Since(s.started).Seconds()),
-		Config: cfg.Path, Questions: len(questions.Pending), Agent: agent.ID, Processes: s.engine.LiveProcesses(),
+		Config: cfg.Path, Questions: len(questions.Pending), Agent: agent.ID, Processes: s.engine.LiveProcesses(), Tree: s.engine.ProcessTree(),
 		Chain: slices.DeleteFunc(models, func(model pinch.ModelInfo) bool { return model.Role == "" }),
 	}
 	status.Requests, status.Draining = s.work.state()

@@ -18,7 +18,7 @@ export async function overview(root, query, signal) {
 }
 
 /** @param {Status} status */
-function draw({ chain, processes, ...status }) {
+function draw({ chain, tree, ...status }) {
 	const ready = chain.filter((model) => !model.problem && !model.coolsUntil);
 	return [
 		status.draining && note("warn", "The gateway is stopping", h("p", {}, "Running turns may finish. New ones are refused.")),
@@ -26,17 +26,16 @@ function draw({ chain, processes, ...status }) {
 		stats([
 			["Models ready", `${ready.length} of ${chain.length}`],
 			["Turns running", String(status.requests)],
-			["Live processes", String(processes.length)],
+			["Memory", megabytes(tree.memoryBytes)],
 			["Up for", clock("since", Date.now() - status.uptimeSeconds * 1000)],
 		]),
 		h("h2", {}, "Chain"),
 		chain.length
 			? h("ol", { class: "card chain" }, ...chain.map((model, i) => link(model, i, model === ready[0])))
 			: empty("overview", "No model yet", "Install and log in to an AI CLI, then run `pinch init`."),
-		h("h2", {}, "Live processes"),
-		processes.length
-			? h("div", { class: "card processes" }, table("Live processes", ["Model", "State", "Session", "For#?", "PID#?"], processes.map(processRow)))
-			: empty("process", "No CLI is waiting", "After a turn its CLI stays running, so that the next one starts at once."),
+		h("h2", {}, "Processes"),
+		h("div", { class: "card processes" }, table("Processes", ["Process", "State", "Session", "Memory#", "For#?", "PID#?"], tree.processes.map(processRow))),
+		h("p", { class: "muted small" }, `${megabytes(tree.memoryBytes)} in all. Waiting CLIs take ${megabytes(tree.waitingBytes)} of their ${megabytes(tree.budgetBytes)}.`),
 		h("p", { class: "muted small" }, `pinch ${status.version}`),
 	];
 }
@@ -57,13 +56,22 @@ function link(model, index, next) {
 		(model.problem || model.hint) && h("div", { class: "trouble" }, h("p", {}, ...sentence(model.problem ?? "")), fix(model.hint)));
 }
 
+/** @type {Record<string, string>} */
+const stateNames = { pinch: "running", parked: "awaits a tool", mcp: "MCP server" };
+
+/** @param {number} bytes */
+function megabytes(bytes) {
+	return `${Math.round(bytes / 1e6)} MB`;
+}
+
 /** @param {LiveProcess} process */
-function processRow({ model, state, agent = "", sessionId, sessionKey, since, pid }) {
+function processRow({ model, server, state, agent = "", sessionId, sessionKey, since, pid, memoryBytes = 0 }) {
 	return [
-		model,
-		pill(state === "idle" ? "good" : "plain", state === "parked" ? "awaits a tool" : state),
+		model ?? server ?? "The gateway",
+		pill(state === "idle" ? "good" : "plain", stateNames[state] ?? state),
 		sessionId ? h("a", { href: address("sessions", { agent, session: sessionId }) }, sessionKey ?? sessionId.slice(0, 8)) : "–",
-		clock("since", since),
+		megabytes(memoryBytes),
+		since ? clock("since", since) : "–",
 		String(pid),
 	];
 }

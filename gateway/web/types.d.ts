@@ -10,9 +10,13 @@ export interface ModelInfo {
 	ref: string; kind: "cli" | "api"; alias?: string; role?: string; profile?: string; contextTokens?: number;
 	problem?: string; reason?: string; hint?: string; coolsUntil?: string;
 }
-export interface LiveProcess { pid: number; model: string; state: string; since: string; agent?: string; sessionKey?: string; sessionId?: string }
+export interface LiveProcess {
+	pid: number; state: string; model?: string; server?: string; since?: string; memoryBytes?: number;
+	agent?: string; sessionKey?: string; sessionId?: string;
+}
+export interface ProcessTree { processes: LiveProcess[]; memoryBytes: number; waitingBytes: number; budgetBytes: number }
 export interface Status {
-	version: string; uptimeSeconds: number; requests: number; agent: string; chain: ModelInfo[]; processes: LiveProcess[];
+	version: string; uptimeSeconds: number; requests: number; agent: string; chain: ModelInfo[]; tree: ProcessTree;
 	configError?: string; draining?: boolean;
 }
 export interface Catalog { agents: string[]; models: ModelInfo[] }

@@ -251,9 +251,10 @@ type Gateway struct {
 	AllowedOrigins []string
 	// Disabled holds the endpoints turned off: "chatCompletions", "responses", "messages".
 	Disabled map[string]bool
-	// MaxLiveProcesses and LiveIdle bound the pool. Spares is how many warm
-	// processes may wait.
+	// MaxLiveProcesses, MaxLiveMemory (in bytes) and LiveIdle bound the pool. Spares
+	// is how many warm processes may wait.
 	MaxLiveProcesses int
+	MaxLiveMemory    int64
 	LiveIdle         time.Duration
 	Spares           int
 	Unusable         error

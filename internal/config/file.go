@@ -304,6 +304,7 @@ type gatewayFile struct {
 	} `json:"http"`
 	Live struct {
 		MaxProcesses int     `json:"maxProcesses" range:"1,1024"`
+		MaxMemoryMB  int     `json:"maxMemoryMb" range:"1,1048576"`
 		IdleMinutes  float64 `json:"idleMinutes" range:"0.001"`
 		Spares       *int    `json:"spares" range:"0,1024"`
 	} `json:"live"`

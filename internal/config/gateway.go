@@ -18,6 +18,7 @@ func (l *loader) gateway(f gatewayFile) Gateway {
 		AllowedOrigins:   slices.Concat(f.AllowedOrigins, f.ControlUI.AllowedOrigins),
 		Disabled:         map[string]bool{},
 		MaxLiveProcesses: cmp.Or(f.Live.MaxProcesses, 16),
+		MaxLiveMemory:    int64(cmp.Or(f.Live.MaxMemoryMB, 512)) * 1e6,
 		LiveIdle:         duration(cmp.Or(f.Live.IdleMinutes, 10), time.Minute),
 		Spares:           valueOr(f.Live.Spares, 2),
 	}

@@ -90,11 +90,13 @@ type Status struct {
 	ConfigError string `json:"configError,omitzero"`
 	Draining    bool   `json:"draining,omitzero"`
 	// Requests counts those for models that are being served.
-	Requests  int                 `json:"requests"`
-	Questions int                 `json:"questions"`
-	Agent     string              `json:"agent"`
-	Chain     []pinch.ModelInfo   `json:"chain"`
+	Requests  int               `json:"requests"`
+	Questions int               `json:"questions"`
+	Agent     string            `json:"agent"`
+	Chain     []pinch.ModelInfo `json:"chain"`
+	// Processes are the CLIs that wait. Tree has them too, with the rest and their memory.
 	Processes []pinch.LiveProcess `json:"processes"`
+	Tree      pinch.ProcessTree   `json:"tree"`
 }
 
 // An Error carries one of the engine's across the wire. [errors.Is] and

@@ -35,28 +35,40 @@ type connection struct {
 	life   context.Context
 	stop   context.CancelFunc
 
-	// ready is closed once err is set, or else wire, session and tools.
+	wire    *wire
+	started time.Time
+
+	// ready is closed once err is set, or else session and tools.
 	ready   chan struct{}
 	err     error
-	wire    *wire
 	session *mcp.ClientSession
 	tools   atomic.Pointer[[]plugin.ToolSpec]
 	listing sync.Mutex
+	// firstTools is the list at the handshake. A later one may show what the session has done.
+	firstTools []plugin.ToolSpec
 }
 
-func newConnection(s *server) *connection {
+func newConnection(s *server, spawn Spawner) *connection {
 	life, stop := context.WithCancel(context.Background())
-	return &connection{server: s, life: life, stop: stop, ready: make(chan struct{})}
+	return &connection{server: s, life: life, stop: stop, wire: newWire(s, spawn), started: time.Now(), ready: make(chan struct{})}
 }
 
 func (c *connection) ended() bool { return c.life.Err() != nil }
 
+func (c *connection) isReady() bool {
+	select {
+	case <-c.ready:
+		return true
+	default:
+		return false
+	}
+}
+
 // run connects, reports the outcome, and returns when the server has gone or
 // the connection has been stopped and cleared away.
-func (c *connection) run(spawn Spawner, report func(error)) {
+func (c *connection) run(report func(error)) {
 	ctx, cancel := context.WithTimeout(c.life, c.server.connectTimeout)
 	defer cancel()
-	c.wire = newWire(c.server, spawn)
 	defer c.wire.close()
 
 	// Cutting the wire is what ends a handshake that ignores its context.
@@ -70,6 +82,8 @@ func (c *connection) run(spawn Spawner, report func(error)) {
 		c.err = fmt.Errorf("it did not answer within %v; check it, or raise its connectionTimeoutMs", c.server.connectTimeout)
 	case err != nil:
 		c.err = c.wire.explain(err)
+	default:
+		c.firstTools = *c.tools.Load()
 	}
 	report(c.err)
 	close(c.ready)

@@ -22,6 +22,9 @@ type Lease struct {
 	// are up. It is empty if there are none.
 	Fingerprint string
 
+	// OneOff, if set before Release, says that the session will probably have no other turn.
+	OneOff bool
+
 	manager *Manager
 	session string
 	idleTTL time.Duration
@@ -38,9 +41,36 @@ func (l *Lease) Release() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, c := range l.held {
-		l.manager.release(c, l.idleTTL)
+		l.manager.release(c, l.idleTTL, l.OneOff)
 	}
 	l.held, l.released = nil, true
+}
+
+// askTools links to a server through the session's own connection.
+func (l *Lease) askTools(ctx context.Context, s *server) (*link, error) {
+	c, err := l.connect(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	return &link{lease: l, server: s, tools: *c.tools.Load(), connection: c}, nil
+}
+
+// learnTools links to a server without starting it, if another session has listed its
+// tools or is about to.
+func (l *Lease) learnTools(ctx context.Context, s *server) (*link, error) {
+	list, lister := l.manager.recall(l.session, s)
+	if lister != nil {
+		select {
+		case <-lister:
+			list, _ = l.manager.recall(l.session, s)
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	if list == nil {
+		return l.askTools(ctx, s)
+	}
+	return &link{lease: l, server: s, tools: list.tools}, nil
 }
 
 // connect returns a working connection, which the lease then holds.
@@ -77,17 +107,17 @@ func (l *Lease) hold(s *server) (*connection, error) {
 }
 
 // offer adds the tools that pass the server's filter.
-func (l *Lease) offer(c *connection, cfg config.MCPServer, taken map[string]bool) {
-	link := &link{lease: l, connection: c, timeout: cfg.Timeout}
+func (l *Lease) offer(link *link, cfg config.MCPServer, taken map[string]bool) {
+	link.timeout = cfg.Timeout
 	if link.timeout <= 0 {
 		link.timeout = defaultCallTimeout
 	}
-	for _, spec := range *c.tools.Load() {
+	for _, spec := range link.tools {
 		if len(cfg.Include) > 0 && !matchesAny(cfg.Include, spec.Name) || matchesAny(cfg.Exclude, spec.Name) {
 			continue
 		}
 		ownName := spec.Name
-		spec.Name = toolName(c.server.name, ownName, taken)
+		spec.Name = toolName(link.server.name, ownName, taken)
 		l.Tools = append(l.Tools, plugin.Tool{
 			ToolSpec: spec,
 			Run: func(ctx context.Context, _ plugin.Grant, args jsontext.Value) ([]plugin.Part, error) {
@@ -100,9 +130,12 @@ func (l *Lease) offer(c *connection, cfg config.MCPServer, taken map[string]bool
 // A link is a lease's way to one server. It outlasts a connection that dies.
 type link struct {
 	lease   *Lease
+	server  *server
+	tools   []plugin.ToolSpec
 	timeout time.Duration
 
-	mu         sync.Mutex
+	mu sync.Mutex
+	// connection is nil until the server is needed.
 	connection *connection
 	checked    bool
 }
@@ -119,16 +152,16 @@ func (k *link) call(ctx context.Context, tool string, args jsontext.Value) ([]pl
 func (k *link) working(ctx context.Context) (*connection, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if !k.checked {
+	if k.connection != nil && !k.checked {
 		k.connection.checkRemembered(ctx)
 		k.checked = true
 	}
-	if k.connection.ended() {
-		fresh, err := k.lease.connect(ctx, k.connection.server)
+	if k.connection == nil || k.connection.ended() {
+		fresh, err := k.lease.connect(ctx, k.server)
 		if err != nil {
-			return nil, fmt.Errorf("MCP server %q is unavailable: %w", k.connection.server.name, err)
+			return nil, fmt.Errorf("MCP server %q is unavailable: %w", k.server.name, err)
 		}
-		k.connection = fresh
+		k.connection, k.checked = fresh, true
 	}
 	return k.connection, nil
 }

@@ -22,6 +22,8 @@ const (
 	// that no turn is using. Each may be a process.
 	maxConnections = 256
 	maxIdle        = 64
+	// maxIdleOneOffs is how many one-off calls keep their connections, in case they are continued.
+	maxIdleOneOffs = 4
 
 	// A server that has failed is left alone for retryAfter. It is then tried in
 	// the background, and a turn waits only retryPatience for it.
@@ -29,10 +31,15 @@ const (
 	retryPatience = 250 * time.Millisecond
 )
 
-// A Spawner starts a stdio server with exactly the given environment. Reads
-// come from its stdout and writes go to its stdin. Close ends its whole
-// process tree and unblocks both.
-type Spawner func(command string, args []string, env plugin.Env, dir string) (io.ReadWriteCloser, error)
+// A Spawner starts a stdio server with exactly the given environment.
+type Spawner func(command string, args []string, env plugin.Env, dir string) (Child, error)
+
+// A Child is a stdio server's process. Reads come from its stdout and writes go to
+// its stdin. Close ends its whole process tree and unblocks both.
+type Child interface {
+	io.ReadWriteCloser
+	PID() int
+}
 
 // A Manager keeps each session's connections. It is safe for concurrent use.
 type Manager struct {
@@ -48,7 +55,9 @@ type Manager struct {
 	// failures are kept by server and not by session, or each new conversation
 	// would wait for a server that is known to hang.
 	failures map[string]failure
-	closed   bool
+	// lists are kept by server too.
+	lists  map[string]toolList
+	closed bool
 }
 
 type slot struct{ session, server string }
@@ -58,6 +67,8 @@ type usage struct {
 	leases    int
 	idleSince time.Time
 	reaper    *time.Timer
+	// oneOff is that of the latest lease.
+	oneOff bool
 }
 
 type failure struct {
@@ -70,6 +81,7 @@ func NewManager(spawn Spawner) *Manager {
 	return &Manager{
 		spawn: spawn, retryAfter: retryAfter,
 		current: map[slot]*connection{}, open: map[*connection]*usage{}, failures: map[string]failure{},
+		lists: map[string]toolList{},
 	}
 }
 
@@ -104,10 +116,22 @@ func Fingerprint(cfg config.MCP, workspace string, env plugin.Env) string {
 	return ""
 }
 
-// Acquire returns the tools of the session's servers, connecting where needed.
-// A server that cannot be used is named in the lease's notices. The caller
-// must release the lease.
+// Acquire returns the tools of the session's servers. A stdio server whose tools are
+// remembered is not started until one of them is called. A server that cannot be used
+// is named in the lease's notices. The caller must release the lease.
 func (m *Manager) Acquire(ctx context.Context, session string, cfg config.MCP, workspace string, env plugin.Env) *Lease {
+	return m.acquire(ctx, session, cfg, workspace, env, (*Lease).learnTools)
+}
+
+// Probe is Acquire that connects to every server, and so finds out whether each works now.
+func (m *Manager) Probe(ctx context.Context, session string, cfg config.MCP, workspace string, env plugin.Env) *Lease {
+	return m.acquire(ctx, session, cfg, workspace, env, (*Lease).askTools)
+}
+
+// A toolFinder returns a lease's link to a server.
+type toolFinder func(*Lease, context.Context, *server) (*link, error)
+
+func (m *Manager) acquire(ctx context.Context, session string, cfg config.MCP, workspace string, env plugin.Env, find toolFinder) *Lease {
 	lease := &Lease{manager: m, session: session, idleTTL: cfg.SessionIdleTTL}
 	servers, err := enabledServers(cfg, workspace, env)
 	if err != nil {
@@ -120,12 +144,12 @@ func (m *Manager) Acquire(ctx context.Context, session string, cfg config.MCP, w
 	lease.Fingerprint = fingerprint(servers)
 
 	names := slices.Sorted(maps.Keys(servers))
-	connections, errs := make([]*connection, len(names)), make([]error, len(names))
+	links, errs := make([]*link, len(names)), make([]error, len(names))
 	var connecting sync.WaitGroup
 	for i, name := range names {
 		errs[i] = servers[name].Unusable
 		if errs[i] == nil {
-			connecting.Go(func() { connections[i], errs[i] = lease.connect(ctx, newServer(name, servers[name], workspace, env)) })
+			connecting.Go(func() { links[i], errs[i] = find(lease, ctx, newServer(name, servers[name], workspace, env)) })
 		}
 	}
 	connecting.Wait()
@@ -136,7 +160,7 @@ func (m *Manager) Acquire(ctx context.Context, session string, cfg config.MCP, w
 			lease.Notices = append(lease.Notices, fmt.Sprintf("MCP server %q is unavailable, so its tools are left out: %v", name, errs[i]))
 			continue
 		}
-		lease.offer(connections[i], servers[name], taken)
+		lease.offer(links[i], servers[name], taken)
 	}
 	return lease
 }
@@ -163,10 +187,10 @@ func (m *Manager) hold(session string, s *server) (*connection, error) {
 			}
 			m.failures[s.identity] = failure{failed.err, time.Now().Add(m.retryAfter)}
 		}
-		if len(m.open) >= maxConnections && !m.evictOldest() {
+		if len(m.open) >= maxConnections && !m.evictOne() {
 			return nil, fmt.Errorf("the limit of %d MCP connections is reached", maxConnections)
 		}
-		c = newConnection(s)
+		c = newConnection(s, m.spawn)
 		m.current[at], m.open[c] = c, &usage{slot: at}
 		m.running.Go(func() { m.run(c) })
 	}
@@ -180,12 +204,13 @@ func (m *Manager) hold(session string, s *server) (*connection, error) {
 
 // run owns a connection from its start until its process has ended.
 func (m *Manager) run(c *connection) {
-	c.run(m.spawn, func(err error) {
+	c.run(func(err error) {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		switch {
 		case err == nil:
 			delete(m.failures, c.server.identity)
+			m.remember(c)
 		case m.open[c] != nil:
 			m.recordFailure(c.server.identity, err)
 			m.end(c)
@@ -201,9 +226,10 @@ func (m *Manager) recordFailure(identity string, err error) {
 		clear(m.failures)
 	}
 	m.failures[identity] = failure{err, time.Now().Add(m.retryAfter)}
+	delete(m.lists, identity)
 }
 
-func (m *Manager) release(c *connection, idleTTL time.Duration) {
+func (m *Manager) release(c *connection, idleTTL time.Duration, oneOff bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	use := m.open[c]
@@ -218,7 +244,7 @@ func (m *Manager) release(c *connection, idleTTL time.Duration) {
 		m.end(c)
 		return
 	}
-	use.idleSince = time.Now()
+	use.idleSince, use.oneOff = time.Now(), oneOff
 	if idleTTL > 0 {
 		use.reaper = time.AfterFunc(idleTTL, func() {
 			m.mu.Lock()
@@ -228,9 +254,7 @@ func (m *Manager) release(c *connection, idleTTL time.Duration) {
 			}
 		})
 	}
-	if len(m.idle()) > maxIdle {
-		m.evictOldest()
-	}
+	m.trimIdle()
 }
 
 func (m *Manager) dropExcept(session string, keep map[string]config.MCPServer) {
@@ -244,25 +268,6 @@ func (m *Manager) dropExcept(session string, keep map[string]config.MCPServer) {
 }
 
 // The methods below need m.mu.
-
-func (m *Manager) idle() []*connection {
-	var idle []*connection
-	for c, use := range m.open {
-		if use.leases == 0 {
-			idle = append(idle, c)
-		}
-	}
-	return idle
-}
-
-func (m *Manager) evictOldest() bool {
-	idle := m.idle()
-	if len(idle) == 0 {
-		return false
-	}
-	m.end(slices.MinFunc(idle, func(a, b *connection) int { return m.open[a].idleSince.Compare(m.open[b].idleSince) }))
-	return true
-}
 
 // retire keeps a connection from later turns, and lets the running ones finish.
 func (m *Manager) retire(c *connection) {

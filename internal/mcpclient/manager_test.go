@@ -58,12 +58,14 @@ type process struct {
 	closed chan struct{}
 }
 
+func (p *process) PID() int { return 2 }
+
 func (p *process) Close() error {
 	close(p.closed)
 	return p.Conn.Close()
 }
 
-func (m *machine) spawn(command string, _ []string, env plugin.Env, dir string) (io.ReadWriteCloser, error) {
+func (m *machine) spawn(command string, _ []string, env plugin.Env, dir string) (Child, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if command == "missing" {
@@ -123,8 +125,9 @@ func commands(names ...string) config.MCP {
 	return cfg
 }
 
+// turn connects to every server, as a turn does that calls a tool of each.
 func turn(t *testing.T, m *Manager, session string, cfg config.MCP) *Lease {
-	lease := m.Acquire(t.Context(), session, cfg, "", nil)
+	lease := m.Probe(t.Context(), session, cfg, "", nil)
 	lease.Release()
 	return lease
 }
@@ -257,7 +260,7 @@ func TestADeadServerIsRestarted(t *testing.T) {
 		machine.started[0].far.Close()
 		machine.expect(t, 1, 0)
 
-		lease := m.Acquire(t.Context(), "s", commands("works"), "", nil)
+		lease := m.Probe(t.Context(), "s", commands("works"), "", nil)
 		defer lease.Release()
 		time.AfterFunc(time.Second, func() { machine.started[1].far.Close() })
 		if got := call(t, lease, "works__slow", "{}"); !strings.Contains(got, "exited") {
@@ -293,7 +296,7 @@ func TestConnectionsAreBounded(t *testing.T) {
 	withMachine(t, func(t *testing.T, machine *machine, m *Manager) {
 		var leases []*Lease
 		for i := range maxConnections + 1 {
-			leases = append(leases, m.Acquire(t.Context(), fmt.Sprint(i), commands("works"), "", nil))
+			leases = append(leases, m.Probe(t.Context(), fmt.Sprint(i), commands("works"), "", nil))
 		}
 		if notices := leases[maxConnections].Notices; len(notices) != 1 || !strings.Contains(notices[0], "limit of 256") {
 			t.Errorf("notices %q", notices)

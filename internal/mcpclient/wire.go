@@ -28,7 +28,9 @@ type wire struct {
 	cut    context.CancelFunc
 
 	processes sync.WaitGroup
-	http      *http.Transport
+	// pid is that of the latest process, or 0.
+	pid  atomic.Int64
+	http *http.Transport
 	// status is that of the last HTTP response, if it was an error.
 	status atomic.Int32
 }
@@ -67,6 +69,7 @@ func (w *wire) start() (mcp.Connection, error) {
 	if err != nil {
 		return nil, plainError{fmt.Errorf("it could not be started: %w", err)}
 	}
+	w.pid.Store(int64(process.PID()))
 	// Ending a process can take seconds, which no turn should wait for.
 	wanted, dismiss := context.WithCancel(w.alive)
 	fromServer, toClient := io.Pipe()

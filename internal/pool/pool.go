@@ -45,13 +45,7 @@ func (p *Pool[T]) Put(key string, member T, idleFor time.Duration) {
 		p.idle = map[string]*entry[T]{}
 	}
 	p.idle[key] = e
-	e.expiry = time.AfterFunc(idleFor, func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		if p.idle[key] == e {
-			p.retire(e)
-		}
-	})
+	e.expiry = time.AfterFunc(idleFor, func() { p.evict(e) })
 }
 
 // Retire closes a member in the background. Take waits for it.
@@ -133,29 +127,29 @@ func (p *Pool[T]) Drop(match func(key string) bool) {
 	}
 }
 
-// Trim retires the longest idle members until at most keep are left.
-func (p *Pool[T]) Trim(keep int) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for len(p.idle) > max(keep, 0) {
-		var oldest *entry[T]
-		for _, e := range p.idle {
-			if oldest == nil || e.since.Before(oldest.since) {
-				oldest = e
-			}
-		}
-		p.retire(oldest)
-	}
-}
+// Clear retires every idle member.
+func (p *Pool[T]) Clear() { p.Drop(func(string) bool { return true }) }
 
-// Each visits the living idle members. The function must not use the pool.
-func (p *Pool[T]) Each(visit func(member T, idleSince time.Time)) {
+// Each visits the living idle members, and retires the dead. The function must not use
+// the pool, nor call evict before Each returns. Evict retires the member, unless that
+// has been taken since.
+func (p *Pool[T]) Each(visit func(member T, idleSince time.Time, evict func())) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, e := range p.idle {
 		if e.member.Alive() {
-			visit(e.member, e.since)
+			visit(e.member, e.since, func() { p.evict(e) })
+		} else {
+			p.retire(e)
 		}
+	}
+}
+
+func (p *Pool[T]) evict(e *entry[T]) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.idle[e.key] == e {
+		p.retire(e)
 	}
 }
 
@@ -164,6 +158,6 @@ func (p *Pool[T]) Close() {
 	p.mu.Lock()
 	p.closed = true
 	p.mu.Unlock()
-	p.Trim(0)
+	p.Clear()
 	p.Await(func(string) bool { return true })
 }

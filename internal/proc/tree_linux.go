@@ -109,18 +109,20 @@ func (t *tree) group() []int {
 }
 
 // youngerProcesses returns those that started no earlier than the leader.
-func (t *tree) youngerProcesses() map[int]status {
+func (t *tree) youngerProcesses() map[int]status { return processesSince(t.born, t.lowestYoungerID()) }
+
+// processesSince returns the other living processes from a start time and an id on.
+func processesSince(born uint64, lowest int) map[int]status {
 	dir, err := os.Open("/proc")
 	if err != nil {
 		return nil
 	}
 	defer dir.Close()
 	names, _ := dir.Readdirnames(-1)
-	lowest := t.lowestYoungerID()
 	younger := map[int]status{}
 	for _, name := range names {
 		if pid, err := strconv.Atoi(name); err == nil && pid >= lowest && pid != os.Getpid() {
-			if s, ok := readStatus(pid); ok && !s.dead && s.born >= t.born {
+			if s, ok := readStatus(pid); ok && !s.dead && s.born >= born {
 				younger[pid] = s
 			}
 		}

@@ -6,7 +6,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"io"
 	"maps"
 	"os"
 	"slices"
@@ -30,7 +29,7 @@ type Box struct {
 
 // NewBox returns a box whose MCP servers run under a supervisor.
 func NewBox(registered map[string]plugin.Tool, supervisor *proc.Supervisor) *Box {
-	b := &Box{mcp: mcpclient.NewManager(func(command string, args []string, env plugin.Env, dir string) (io.ReadWriteCloser, error) {
+	b := &Box{mcp: mcpclient.NewManager(func(command string, args []string, env plugin.Env, dir string) (mcpclient.Child, error) {
 		return startServer(supervisor, command, args, env, dir)
 	})}
 	for _, name := range slices.Sorted(maps.Keys(registered)) {
@@ -39,7 +38,7 @@ func NewBox(registered map[string]plugin.Tool, supervisor *proc.Supervisor) *Box
 	return b
 }
 
-func startServer(supervisor *proc.Supervisor, command string, args []string, env plugin.Env, dir string) (io.ReadWriteCloser, error) {
+func startServer(supervisor *proc.Supervisor, command string, args []string, env plugin.Env, dir string) (mcpclient.Child, error) {
 	program, _, err := proc.Find(command, env["PATH"])
 	if err != nil {
 		return nil, err
@@ -57,6 +56,9 @@ func startServer(supervisor *proc.Supervisor, command string, args []string, env
 
 // Disconnect ends a session's connections to MCP servers.
 func (b *Box) Disconnect(sessionID string) { b.mcp.Drop(sessionID) }
+
+// Servers lists the MCP servers' processes.
+func (b *Box) Servers() []mcpclient.Process { return b.mcp.Processes() }
 
 // Close ends every connection, and returns when their processes have ended.
 func (b *Box) Close() { b.mcp.Close() }
@@ -99,6 +101,13 @@ func (k *Kit) HasServers() bool {
 // Connect adds the tools of a session's MCP servers, the first time that it is
 // called. Its notices name the servers that cannot be used.
 func (k *Kit) Connect(ctx context.Context, sessionID string) (notices []string) {
+	return k.connect(ctx, sessionID, (*mcpclient.Manager).Acquire)
+}
+
+// An acquirer is one of the manager's ways to make a lease.
+type acquirer func(m *mcpclient.Manager, ctx context.Context, session string, cfg config.MCP, workspace string, env plugin.Env) *mcpclient.Lease
+
+func (k *Kit) connect(ctx context.Context, sessionID string, acquire acquirer) (notices []string) {
 	if !k.HasServers() || k.lease != nil {
 		return nil
 	}
@@ -106,13 +115,21 @@ func (k *Kit) Connect(ctx context.Context, sessionID string) (notices []string) 
 	if err := os.MkdirAll(k.agent.Workspace, 0o700); err != nil {
 		notices = append(notices, "cannot make the workspace: "+err.Error())
 	}
-	k.lease, k.leasedTo = k.box.mcp.Acquire(ctx, sessionID, k.cfg.MCP, k.agent.Workspace, k.cfg.Env), sessionID
+	k.lease, k.leasedTo = acquire(k.box.mcp, ctx, sessionID, k.cfg.MCP, k.agent.Workspace, k.cfg.Env), sessionID
 	return append(notices, k.lease.Notices...)
 }
 
-// ConnectAlone is Connect for no session, only to learn the servers' tools.
+// ConnectAlone is Connect for no session, only to learn the servers' tools. It starts every server.
 func (k *Kit) ConnectAlone(ctx context.Context) (notices []string) {
-	return k.Connect(ctx, rand.Text())
+	return k.connect(ctx, rand.Text(), (*mcpclient.Manager).Probe)
+}
+
+// MarkOneOff says that the session will probably have no other turn, so that its
+// servers are the first to go.
+func (k *Kit) MarkOneOff() {
+	if k != nil && k.lease != nil {
+		k.lease.OneOff = true
+	}
 }
 
 // Release ends the turn's use of MCP servers. With keep, the connections stay

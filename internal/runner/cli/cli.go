@@ -53,25 +53,31 @@ type Runner struct {
 	// idle and failed are keyed by session and backend, and spares by launch spec.
 	// failed holds only processes that are exiting.
 	idle, failed, spares pool.Pool[*worker]
-	// answering holds, as keys, the workers that are in an attempt.
+	// answering maps each worker that is in an attempt to its Process.
 	answering sync.Map
+	// weighing keeps the waiting processes to their memory budget.
+	weighing pool.Patrol
 
 	// mu guards the start of spares.
 	mu       sync.Mutex
 	closed   bool
 	starting map[string]bool
 	starts   sync.WaitGroup
+	// conversed holds, by launch spec, the latest turn that was no one-off.
+	conversed map[string]time.Time
 }
 
 // New returns a runner that has started nothing. Call Configure before any other method.
 func New(options Options) *Runner {
-	return &Runner{Options: options, bridge: bridge.New(), queue: newQueue(), starting: map[string]bool{}}
+	r := &Runner{Options: options, bridge: bridge.New(), queue: newQueue(), starting: map[string]bool{}, conversed: map[string]time.Time{}}
+	r.weighing.Check = r.keepToBudget
+	return r
 }
 
 // Configure applies a config's limits on processes, and ends the spares of the last one.
 func (r *Runner) Configure(cfg *config.Config) {
 	r.config.Store(cfg)
-	r.spares.Trim(0)
+	r.spares.Clear()
 }
 
 // Close ends every process, and waits for that. No attempt may be running.
@@ -80,6 +86,7 @@ func (r *Runner) Close() error {
 	r.closed = true
 	r.mu.Unlock()
 	r.starts.Wait()
+	r.weighing.Close()
 
 	var closing sync.WaitGroup
 	closing.Go(r.idle.Close)
@@ -145,8 +152,8 @@ func (r *Runner) send(ctx context.Context, w *worker, in runner.Input, spec *lau
 	}
 	outcome.Binding = w.bind(plan, outcome.Reply.SessionID, spec)
 	r.release(in, w, outcome.Binding.SessionID != "")
-	if !plan.Resumes() && w.process.Live() && !isAside(in) {
-		r.startSpare(spec)
+	if w.process.Live() && !isAside(in) {
+		r.restock(spec, in, plan.Resumes())
 	}
 	return outcome, nil
 }

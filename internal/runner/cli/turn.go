@@ -48,8 +48,8 @@ type cliTurn struct {
 
 // converse runs an attempt on a worker, until the CLI has answered or waits for the caller.
 func (r *Runner) converse(ctx context.Context, w *worker, in runner.Input, m message, host runner.Host, deadlines clirun.Deadlines) (runner.Outcome, error) {
-	r.answering.Store(w, nil)
-	defer r.answering.Delete(w)
+	answered := r.noteAnswering(w)
+	defer answered()
 	if err := w.readyFor(ctx, m); err != nil {
 		return runner.Outcome{}, err
 	}

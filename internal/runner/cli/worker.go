@@ -35,6 +35,8 @@ type worker struct {
 	prompted time.Time
 	// parked is a turn of the CLI that waits for the caller's tool results.
 	parked *cliTurn
+	// oneOff says that its latest turn had no session key and continued nothing.
+	oneOff bool
 	status Process
 }
 
