@@ -89,8 +89,8 @@ func (e *Engine) ProcessTree() ProcessTree {
 }
 
 // isOneOff reports whether a turn was the first of a conversation without a session key, and awaits no tool result.
-func isOneOff(session store.Session, outcome chain.Result) bool {
-	return session.Key == "" && session.Last == 0 && outcome.Stop != plugin.StopToolUse
+func isOneOff(before store.Session, outcome chain.Result) bool {
+	return before.Key == "" && before.Last == 0 && outcome.Stop != plugin.StopToolUse
 }
 
 // IsAnswering reports whether a CLI session is working on a turn of this engine.

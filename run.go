@@ -54,8 +54,9 @@ func (e *Engine) Run(ctx context.Context, turn Turn) (_ *Result, err error) {
 		return nil, err
 	}
 	defer job.Kit.Release(e.keepAlive)
+	before := job.Conversation.Session()
 	outcome, err := chain.New(services, job).Run(ctx)
-	if isOneOff(job.Conversation.Session(), outcome) {
+	if isOneOff(before, outcome) {
 		job.Kit.MarkOneOff()
 	}
 	return e.commit(job, outcome, err)

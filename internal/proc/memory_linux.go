@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"sync"
 )
 
 // processTable returns the processes that started no earlier than this one, as all its descendants did.
@@ -19,13 +20,19 @@ func processTable() map[int]relative {
 // markFinder returns a function that names the child whose mark a process carries, or
 // 0. It finds a daemon, which has left both its parent and its session.
 func markFinder(children []int) func(pid int) int {
-	byMark := map[string]int{}
-	for _, child := range children {
-		if mark := markOf(child); mark != "" {
-			byMark[mark] = child
+	byMark := sync.OnceValue(func() map[string]int {
+		byMark := map[string]int{}
+		for _, child := range children {
+			byMark[markOf(child)] = child
 		}
+		return byMark
+	})
+	return func(pid int) int {
+		if mark := markOf(pid); mark != "" {
+			return byMark()[mark]
+		}
+		return 0
 	}
-	return func(pid int) int { return byMark[markOf(pid)] }
 }
 
 func markOf(pid int) string {
