@@ -90,6 +90,10 @@ func (w *world) connectTo(c cli, url string) {
 		name, value, _ := strings.Cut(variable, "=")
 		w.env[name] = value
 	}
+	if c.program == "gemini" {
+		// The default holds two of them, so whether a third is still there would depend on the machine's speed.
+		w.setLater("gateway.live.maxMemoryMb", 100_000)
+	}
 }
 
 // subscribeClaude gives Claude Code a made-up stored login for the server at

@@ -156,6 +156,12 @@ func (w *world) writeConfig(text string) string {
 // set puts a value at a dotted key path of the config file.
 func (w *world) set(path string, value any) {
 	w.t.Helper()
+	w.setLater(path, value)
+	w.writeConfig(toJSON(w.config))
+}
+
+// setLater is [world.set] that leaves the file for the next call of that to write.
+func (w *world) setLater(path string, value any) {
 	keys := strings.Split(path, ".")
 	parent := w.config
 	for _, key := range keys[:len(keys)-1] {
@@ -165,7 +171,6 @@ func (w *world) set(path string, value any) {
 		parent = parent[key].(object)
 	}
 	parent[keys[len(keys)-1]] = value
-	w.writeConfig(toJSON(w.config))
 }
 
 // chain sets the default agent's models.
