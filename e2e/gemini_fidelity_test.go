@@ -100,7 +100,7 @@ func TestGeminiPlainCallCarriesOnlyTheOwnersLogin(t *testing.T) {
 			if seen.Key != "owners-key" || seen.Path != clean.Path || seen.Header.Get("User-Agent") != clean.Header.Get("User-Agent") {
 				t.Errorf("key %q, path %s, headers %v", seen.Key, seen.Path, seen.Header)
 			}
-			if withoutSessionContext(t, seen) != withoutSessionContext(t, clean) {
+			if string(seen.Body) != string(clean.Body) {
 				t.Errorf("the request changed from\n%s\nto\n%s", clean.Body, seen.Body)
 			}
 			assertSeen(t, seen, 0, "OWNERS-RULE")
@@ -109,17 +109,6 @@ func TestGeminiPlainCallCarriesOnlyTheOwnersLogin(t *testing.T) {
 			}
 		})
 	}
-}
-
-// withoutSessionContext drops the CLI's preamble, which has the date and a path
-// of the session's own.
-func withoutSessionContext(t *testing.T, request *modeltest.Request) string {
-	before, rest, _ := strings.Cut(string(request.Body), "<session_context>")
-	_, after, found := strings.Cut(rest, "</session_context>")
-	if !found {
-		t.Fatalf("no preamble in %s", request.Body)
-	}
-	return before + after
 }
 
 // inEachConfiguredGemini runs a test whose model is a backend that only the config

@@ -21,6 +21,9 @@ type SessionAbilities struct {
 	// LateInstructions promises that the live protocol applies the SystemPrompt and Schema
 	// of its first prompt. A spare is then started with neither, and fits any.
 	LateInstructions bool
+	// SchemaAtLaunch makes the Schema an exception to LateInstructions: a process is
+	// started with it, and fits only calls that have the same one.
+	SchemaAtLaunch bool
 	// ChangesSystemPrompt promises that a session holds to the SystemPrompt of each
 	// launch and each prompt, so that it outlives a change.
 	ChangesSystemPrompt bool

@@ -39,22 +39,28 @@ func PluginWith(known ...Quirks) plugin.Plugin {
 // of its own. An agent gets the quirks that bear its name.
 func Protocol(known ...Quirks) plugin.LiveProtocol {
 	return func(ctx context.Context, child plugin.Child, launch *plugin.Launch) (plugin.LiveSession, error) {
-		return open(ctx, child, launch, known)
+		s, err := Connect(ctx, child, launch, known...)
+		if err != nil {
+			return nil, err
+		}
+		return s, s.Open(ctx)
 	}
 }
 
-// A session is one conversation with a running agent.
-type session struct {
-	*connection
-	launch      *plugin.Launch
-	agent       agent
-	id          sdk.SessionId
-	takesImages bool
+// A Session is one conversation with a running agent. A plugin that knows how its agent
+// keeps sessions can build a live protocol of its own on one.
+type Session struct {
+	conn   *connection
+	launch *plugin.Launch
+	agent  agent
+	can    sdk.AgentCapabilities
+	id     sdk.SessionId
 }
 
-func open(ctx context.Context, child plugin.Child, launch *plugin.Launch, known []Quirks) (plugin.LiveSession, error) {
-	s := &session{connection: connect(child), launch: launch, agent: agent{launch: launch}}
-	hello, err := call[sdk.InitializeResponse](ctx, s.connection, sdk.AgentMethodInitialize, sdk.InitializeRequest{
+// Connect greets an agent that has just started. [Session.Open] must come before a turn.
+func Connect(ctx context.Context, child plugin.Child, launch *plugin.Launch, known ...Quirks) (*Session, error) {
+	s := &Session{conn: connect(child), launch: launch, agent: agent{launch: launch}}
+	hello, err := call[sdk.InitializeResponse](ctx, s.conn, sdk.AgentMethodInitialize, sdk.InitializeRequest{
 		ProtocolVersion: sdk.ProtocolVersionNumber,
 		ClientInfo:      &sdk.Implementation{Name: "pinch", Version: "1"},
 	})
@@ -69,17 +75,17 @@ func open(ctx context.Context, child plugin.Child, launch *plugin.Launch, known 
 			s.agent.quirks, s.agent.version = quirks, hello.AgentInfo.Version
 		}
 	}
-	s.takesImages = hello.AgentCapabilities.PromptCapabilities.Image
-	if err := s.begin(ctx, hello.AgentCapabilities); err != nil {
-		return nil, s.explain(err)
-	}
+	s.can = hello.AgentCapabilities
 	return s, nil
 }
 
-// begin loads the launch's session or starts one. A backend may have prepared
-// a new session under an id of its choice, so that is tried too.
-func (s *session) begin(ctx context.Context, can sdk.AgentCapabilities) error {
-	servers, err := s.servers(can)
+// Open loads the launch's session or starts one. A backend may have prepared a new
+// session under an id of its choice, so that is tried too. Called again between turns,
+// it has the agent load that session anew.
+func (s *Session) Open(ctx context.Context) error { return s.explain(s.loadOrStart(ctx)) }
+
+func (s *Session) loadOrStart(ctx context.Context) error {
+	servers, err := s.servers()
 	if err != nil {
 		return err
 	}
@@ -89,10 +95,10 @@ func (s *session) begin(ctx context.Context, can sdk.AgentCapabilities) error {
 		return err
 	}
 	switch {
-	case s.launch.SessionID != "" && can.LoadSession:
+	case s.launch.SessionID != "" && s.can.LoadSession:
 		s.id = sdk.SessionId(s.launch.SessionID)
 		// The history that the agent now replays is dropped: no turn is open.
-		_, err := call[struct{}](ctx, s.connection, sdk.AgentMethodSessionLoad, sdk.LoadSessionRequest{SessionId: s.id, Cwd: dir, McpServers: servers})
+		_, err := call[struct{}](ctx, s.conn, sdk.AgentMethodSessionLoad, sdk.LoadSessionRequest{SessionId: s.id, Cwd: dir, McpServers: servers})
 		refusal, refused := errors.AsType[*sdk.RequestError](err)
 		if !refused || s.agent.failure(refusal).Reason == plugin.Auth {
 			return err
@@ -109,18 +115,18 @@ func (s *session) begin(ctx context.Context, can sdk.AgentCapabilities) error {
 	}
 	created, err := call[struct {
 		ID sdk.SessionId `json:"sessionId"`
-	}](ctx, s.connection, sdk.AgentMethodSessionNew, sdk.NewSessionRequest{Cwd: dir, McpServers: servers})
+	}](ctx, s.conn, sdk.AgentMethodSessionNew, sdk.NewSessionRequest{Cwd: dir, McpServers: servers})
 	s.id = created.ID
 	return err
 }
 
 // servers returns the bridge, unless another MCP mode has handed it over.
-func (s *session) servers(can sdk.AgentCapabilities) ([]sdk.McpServer, error) {
+func (s *Session) servers() ([]sdk.McpServer, error) {
 	bridge, mode := s.launch.MCP, s.launch.Config.BundleMCPMode
 	if bridge == nil || mode != "" && mode != name {
 		return []sdk.McpServer{}, nil
 	}
-	if !can.McpCapabilities.Http {
+	if !s.can.McpCapabilities.Http {
 		return nil, unusable("does not take MCP servers over HTTP", "set bundleMcp to false for this backend")
 	}
 	return []sdk.McpServer{{Http: &sdk.McpServerHttpInline{
@@ -130,8 +136,8 @@ func (s *session) servers(can sdk.AgentCapabilities) ([]sdk.McpServer, error) {
 }
 
 // Turn implements [plugin.LiveSession].
-func (s *session) Turn(ctx context.Context, prompt plugin.Prompt, host plugin.Host) (plugin.Reply, error) {
-	if len(prompt.Images) > 0 && !s.takesImages {
+func (s *Session) Turn(ctx context.Context, prompt plugin.Prompt, host plugin.Host) (plugin.Reply, error) {
+	if len(prompt.Images) > 0 && !s.can.PromptCapabilities.Image {
 		return plugin.Reply{}, &plugin.Failure{Reason: plugin.Format, Message: "the agent does not take images", Hint: "use a model that does"}
 	}
 	var blocks []sdk.ContentBlock
@@ -146,16 +152,29 @@ func (s *session) Turn(ctx context.Context, prompt plugin.Prompt, host plugin.Ho
 	}
 	host.Emit(plugin.Event{Kind: plugin.SessionOpened, Text: string(s.id)})
 	t := &turn{host: host, agent: s.agent, sessionID: string(s.id), tools: map[string]*toolCall{}}
-	s.turn.Store(t)
-	end, err := call[promptResponse](ctx, s.connection, sdk.AgentMethodSessionPrompt, sdk.PromptRequest{SessionId: s.id, Prompt: blocks})
-	s.turn.Store(nil)
-	if err != nil {
+	s.conn.turn.Store(t)
+	end, err := call[promptResponse](ctx, s.conn, sdk.AgentMethodSessionPrompt, sdk.PromptRequest{SessionId: s.id, Prompt: blocks})
+	interrupted := s.conn.turn.Swap(nil) == nil
+	if err != nil || interrupted {
 		return plugin.Reply{SessionID: t.sessionID}, s.explain(err)
 	}
 	return t.finish(end)
 }
 
-func (s *session) explain(err error) error {
+// Cancel asks the agent to end the open turn, which then emits no more events, grants
+// no more permits, and returns a nil error.
+func (s *Session) Cancel(ctx context.Context) error {
+	s.conn.turn.Store(nil)
+	return s.conn.rpc.SendNotification(ctx, sdk.AgentMethodSessionCancel, sdk.CancelNotification{SessionId: s.id})
+}
+
+// SetMode selects one of the agent's modes. It may be called during a turn.
+func (s *Session) SetMode(ctx context.Context, mode string) error {
+	_, err := call[struct{}](ctx, s.conn, sdk.AgentMethodSessionSetMode, sdk.SetSessionModeRequest{SessionId: s.id, ModeId: sdk.SessionModeId(mode)})
+	return s.explain(err)
+}
+
+func (s *Session) explain(err error) error {
 	if refusal, ok := errors.AsType[*sdk.RequestError](err); ok {
 		return s.agent.failure(refusal)
 	}

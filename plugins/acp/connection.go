@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,7 +19,7 @@ import (
 )
 
 // handoverTime bounds the wait for a call to take its response, in case the
-// agent sent one that belongs to no call.
+// agent sent one that belongs to another call or to none.
 const handoverTime = 2 * time.Second
 
 // A connection carries JSON-RPC over a child's stdio. The SDK does requests and
@@ -37,14 +38,18 @@ type connection struct {
 	unread []byte
 
 	mu sync.Mutex
-	// newestCall is closed when the newest call has returned.
-	newestCall chan struct{}
-	// answeredCall is the newestCall of the time when a response was last read.
-	answeredCall chan struct{}
-	// stopCall ends the wait of the newest call.
-	stopCall context.CancelCauseFunc
+	// calls are those that have not returned.
+	calls []*openCall
+	// answerable are the calls that were open when a response was last read.
+	answerable []*openCall
 	// endCause is why the connection can take no more calls.
 	endCause error
+}
+
+// An openCall is a request that waits for its response.
+type openCall struct {
+	stop     context.CancelCauseFunc
+	returned chan struct{}
 }
 
 func connect(child plugin.Child) *connection {
@@ -60,11 +65,7 @@ func connect(child plugin.Child) *connection {
 func call[T any](ctx context.Context, c *connection, method string, params any) (T, error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	returned := make(chan struct{})
-	c.mu.Lock()
-	c.newestCall, c.stopCall = returned, stop
-	c.mu.Unlock()
-	defer close(returned)
+	defer c.track(&openCall{stop: stop, returned: make(chan struct{})})()
 
 	result, err := sdk.SendRequest[T](c.rpc, ctx, method, params)
 	if err == nil {
@@ -79,6 +80,19 @@ func call[T any](ctx context.Context, c *connection, method string, params any) 
 		return result, c.endCause
 	}
 	return result, err
+}
+
+// track counts a call as open until the function that it returns is called.
+func (c *connection) track(open *openCall) (finish func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.calls = append(c.calls, open)
+	return func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.calls = slices.DeleteFunc(c.calls, func(other *openCall) bool { return other == open })
+		close(open.returned)
+	}
 }
 
 // Write sends to the agent. A failed write means that it has gone, which the
@@ -118,7 +132,7 @@ func (c *connection) route(line []byte) {
 		c.unread = append(append(c.unread, line...), '\n')
 		if message.Method == "" {
 			c.mu.Lock()
-			c.answeredCall = c.newestCall
+			c.answerable = slices.Clone(c.calls)
 			c.mu.Unlock()
 		}
 	case message.Method == sdk.ClientMethodSessionUpdate:
@@ -141,7 +155,7 @@ func (c *connection) notify(params jsontext.Value) {
 }
 
 // catchPanic is deferred on the SDK's goroutines, which run quirks and the host.
-// It makes a panic the error of the function and of the call in progress.
+// It makes a panic the error of the function and of the calls in progress.
 func (c *connection) catchPanic(err *error) {
 	value := recover()
 	if value == nil {
@@ -151,8 +165,8 @@ func (c *connection) catchPanic(err *error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.endCause = *err
-	if c.stopCall != nil {
-		c.stopCall(*err)
+	for _, open := range c.calls {
+		open.stop(*err)
 	}
 }
 
@@ -160,11 +174,11 @@ func (c *connection) catchPanic(err *error) {
 // been read: offered that and the end at once, the SDK picks either.
 func (c *connection) end(err error) {
 	c.mu.Lock()
-	answered := c.answeredCall
+	answerable := c.answerable
 	c.mu.Unlock()
-	if answered != nil {
+	for _, open := range answerable {
 		select {
-		case <-answered:
+		case <-open.returned:
 		case <-time.After(handoverTime):
 		}
 	}

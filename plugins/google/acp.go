@@ -27,11 +27,19 @@ func ACPQuirks() acp.Quirks {
 	}
 }
 
-// backendProtocol is ACP for launches whose session openSession has prepared.
-func backendProtocol() plugin.LiveProtocol {
+// backendQuirks are for launches whose session openSession has prepared.
+func backendQuirks() acp.Quirks {
 	quirks := ACPQuirks()
 	quirks.SessionsArePrepared = true
-	return markingCuts(acp.Protocol(quirks))
+	quirks.OwnWords = func(text string, isThought bool) (plugin.Event, bool) {
+		event, own := ownWords(text, isThought)
+		if event.Kind == plugin.Noticed {
+			// With plan mode off, only pinch changes the approval mode.
+			event = plugin.Event{}
+		}
+		return event, own
+	}
+	return quirks
 }
 
 // actsOn adds the commands that start with $, which only ACP has. Their names are

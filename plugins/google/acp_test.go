@@ -9,6 +9,7 @@ import (
 
 	"example.com/pinch/internal/acptest"
 	"example.com/pinch/plugin"
+	"example.com/pinch/plugins/acp"
 )
 
 // playACP replays an exchange with Gemini CLI 0.72.0, which called package modeltest.
@@ -18,7 +19,7 @@ func playACP(t *testing.T, name string) (*acptest.Playback, plugin.Reply, error)
 		t.Fatal(err)
 	}
 	launch := plugin.Launch{SessionID: someID, Config: plugin.CLIConfig{BundleMCPMode: "gemini-system-settings"}}
-	return acptest.Play(t, backendProtocol(), strings.Split(strings.TrimSpace(string(data)), "\n"), launch, plugin.Prompt{Text: "hi"})
+	return acptest.Play(t, acp.Protocol(backendQuirks()), strings.Split(strings.TrimSpace(string(data)), "\n"), launch, plugin.Prompt{Text: "hi"})
 }
 
 func TestACPTurn(t *testing.T) {

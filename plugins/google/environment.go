@@ -22,6 +22,7 @@ func setEnvironment(launch *plugin.Launch) error {
 	env := launch.Env
 	env["TMPDIR"] = private
 	env["GEMINI_CLI_NO_RELAUNCH"] = "1"
+	env[dollarVariable] = "$"
 	env["NODE_COMPILE_CACHE"] = filepath.Join(launch.StateDir, "compile-cache")
 	// Empty, not absent, so that no .env file can set them.
 	for _, name := range []string{

@@ -27,7 +27,7 @@ func Plugin(registry plugin.Registry) {
 		KeyVariables: []string{"GEMINI_API_KEY", "GOOGLE_API_KEY"}, SuggestedModel: "gemini-flash-latest", ContextWindow: geminiapi.ContextWindow,
 	})
 	registry.RegisterDialect(dialectName, readStream)
-	registry.RegisterLiveProtocol(liveProtocol, backendProtocol())
+	registry.RegisterLiveProtocol(liveProtocol, openLive)
 	registry.RegisterMCPMode(mcpModeName, addBridge)
 	registry.RegisterCLIBackend(backend())
 }
@@ -62,6 +62,7 @@ func backend() plugin.CLIBackend {
 		RetrySign:            retrySign,
 		ContextWindow:        contextWindow,
 		Login:                login{},
+		Abilities:            abilities,
 		Sessions:             sessionFiles{},
 		RemoveSessions:       removeSessions,
 		ListSessions:         listSessions,
@@ -69,6 +70,23 @@ func backend() plugin.CLIBackend {
 
 		VersionScratchVariables: []string{homeVariable},
 	}
+}
+
+// abilities hold for every release since OldestVersion.
+func abilities(launch plugin.Launch) plugin.SessionAbilities {
+	return plugin.SessionAbilities{
+		TakesHistory: true, LateInstructions: true, ChangesSystemPrompt: true,
+		// Each request lists tools, with which older models refuse a schema. Subagents
+		// would be held to it too.
+		TakesSchema: isModern(launch.Model) && !launch.Policy.Unrestricted(),
+		// It is a setting, and the CLI reads those once.
+		SchemaAtLaunch: true,
+	}
+}
+
+// isModern reports whether a name is known to mean Gemini 3 or later.
+func isModern(model string) bool {
+	return model != "" && model != "auto" && geminiapi.IsModern(model)
 }
 
 func contextWindow(model string) int {

@@ -1,6 +1,7 @@
 package google
 
 import (
+	"encoding/json/jsontext"
 	"errors"
 	"io/fs"
 	"maps"
@@ -28,7 +29,11 @@ const toolTimeout = 24 * time.Hour
 
 type object = map[string]any
 
-func launchSettings(launch *plugin.Launch, live bool, offered []string) object {
+func launchSettings(launch *plugin.Launch, live bool, offered []string) (object, error) {
+	schema, err := schemaOverrides(launch.Schema)
+	if err != nil {
+		return nil, err
+	}
 	native, unrestricted := launch.Policy.NativeTools(), launch.Policy.Unrestricted()
 	general := object{
 		"plan": object{"enabled": false}, "topicUpdateNarration": false, "enableAutoUpdate": false,
@@ -56,8 +61,8 @@ func launchSettings(launch *plugin.Launch, live bool, offered []string) object {
 		"hooksConfig":  object{"enabled": false},
 		"skills":       object{"enabled": false},
 		"ui":           object{"showCompatibilityWarnings": false, "showHomeDirectoryWarning": false},
-		"modelConfigs": object{"customOverrides": slices.Concat(thinkingOverrides(launch), idleToolOverrides(offered))},
-	}
+		"modelConfigs": object{"customOverrides": slices.Concat(thinkingOverrides(launch), idleToolOverrides(offered), schema)},
+	}, nil
 }
 
 // singleAttempt is for a headless run, which repeats a broken response with no
@@ -75,10 +80,12 @@ func thinkingOverrides(launch *plugin.Launch) []object {
 	if thinking.Budget != nil {
 		family = "chat-base-2.5"
 	}
-	return []object{{
-		"match":       object{"model": family},
-		"modelConfig": object{"generateContentConfig": object{"thinkingConfig": thinking}},
-	}}
+	return []object{modelOverride(family, object{"thinkingConfig": thinking})}
+}
+
+// modelOverride adds to the config of each request to a family of models.
+func modelOverride(family string, config object) object {
+	return object{"match": object{"model": family}, "modelConfig": object{"generateContentConfig": config}}
 }
 
 // idleToolOverrides turn function calling off where the only tool is there to
@@ -88,7 +95,7 @@ func idleToolOverrides(offered []string) []object {
 		return nil
 	}
 	noCalls := object{"toolConfig": object{"functionCallingConfig": object{"mode": "NONE"}}}
-	return []object{{"match": object{"model": "chat-base"}, "modelConfig": object{"generateContentConfig": noCalls}}}
+	return []object{modelOverride("chat-base", noCalls)}
 }
 
 // makeHome builds the launch's home: its settings, links to the owner's login,
@@ -177,9 +184,14 @@ func addBridge(launch *plugin.Launch) error {
 	if err != nil {
 		return err
 	}
-	var settings object
-	if err := plugin.DecodeJSON(data, &settings); err != nil {
+	// The values stay as written, since the order of a schema's properties matters.
+	var written map[string]jsontext.Value
+	if err := plugin.DecodeJSON(data, &written); err != nil {
 		return err
+	}
+	settings := object{}
+	for name, value := range written {
+		settings[name] = value
 	}
 	bridge := launch.MCP
 	settings["mcp"] = object{"allowed": []string{bridge.Name}}

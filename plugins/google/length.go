@@ -1,10 +1,6 @@
 package google
 
-import (
-	"context"
-
-	"example.com/pinch/plugin"
-)
+import "example.com/pinch/plugin"
 
 // reachesOutputLimit reports whether a response, with its reasoning, is as long as a
 // Gemini model can make one. The CLI gives no other sign that a text was cut.
@@ -14,38 +10,18 @@ func reachesOutputLimit(tokens int) bool {
 	return tokens >= limit-slack
 }
 
-// markingCuts makes a protocol's sessions say when their last response was cut.
-func markingCuts(protocol plugin.LiveProtocol) plugin.LiveProtocol {
-	return func(ctx context.Context, child plugin.Child, launch *plugin.Launch) (plugin.LiveSession, error) {
-		session, err := protocol(ctx, child, launch)
-		if err != nil {
-			return nil, err
-		}
-		return cutMarker{session, launch.StateDir}, nil
-	}
-}
-
-type cutMarker struct {
-	session  plugin.LiveSession
-	stateDir string
-}
-
-func (m cutMarker) Turn(ctx context.Context, prompt plugin.Prompt, host plugin.Host) (plugin.Reply, error) {
-	reply, err := m.session.Turn(ctx, prompt, host)
+// markCut returns a reply that says so if the session's last response was cut.
+func markCut(reply plugin.Reply, record string) plugin.Reply {
 	// The turn's count is a sum over its responses, so it can only rule a cut out.
-	mayBeCut := err == nil && reply.Stop == "" && reachesOutputLimit(reply.Usage.Output)
-	if mayBeCut && reachesOutputLimit(m.lastResponseTokens(reply.SessionID)) {
+	mayBeCut := reply.Stop == "" && reachesOutputLimit(reply.Usage.Output)
+	if mayBeCut && reachesOutputLimit(lastResponseTokens(record)) {
 		reply.Stop = plugin.StopLength
 	}
-	return reply, err
+	return reply
 }
 
-func (m cutMarker) lastResponseTokens(sessionID string) (tokens int) {
-	path, err := recordOf(plugin.SessionRef{StateDir: m.stateDir, ID: sessionID})
-	if err != nil {
-		return 0
-	}
-	for e := range entries(path, 0) {
+func lastResponseTokens(record string) (tokens int) {
+	for e := range entries(record, 0) {
 		if e.Type == "gemini" {
 			tokens = e.Tokens.Output + e.Tokens.Thoughts
 		}

@@ -2,6 +2,7 @@ package google
 
 import (
 	"errors"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -26,10 +27,14 @@ func prepare(launch *plugin.Launch) error {
 		return err
 	}
 	tools := nativeTools(launch, owner.method(launch.Env))
-	if err := makeHome(launch, owner, folder, launchSettings(launch, live, tools)); err != nil {
+	settings, err := launchSettings(launch, live, tools)
+	if err != nil {
 		return err
 	}
-	err = errors.Join(steadyHomePath(launch, folder), applyPolicy(launch, tools), setEnvironment(launch), writeSystemPrompt(launch))
+	if err := makeHome(launch, owner, folder, settings); err != nil {
+		return err
+	}
+	err = errors.Join(steadyHomePath(launch, folder), applyPolicy(launch, tools), setEnvironment(launch), setSystemPrompt(launch))
 	if err != nil {
 		return err
 	}
@@ -85,34 +90,46 @@ func replaceOwnedFlags(launch *plugin.Launch, live bool) {
 	config.SessionArg, config.SessionArgs, config.ImageArg = "", nil, ""
 }
 
-// writeSystemPrompt uses two files. One replaces the CLI's prompt but fills in
-// its placeholders; the other, GEMINI.md, is added to the prompt but imports
-// each @file that is not inside backticks.
-func writeSystemPrompt(launch *plugin.Launch) error {
-	text := launch.SystemPrompt
-	if launch.Config.SystemPromptWhen == "never" {
-		text = ""
-	}
+// A system prompt takes two files. One replaces the CLI's prompt but fills in its
+// placeholders; the other is added to the prompt but imports each @file that is
+// not inside backticks.
+const (
+	replacingPromptFile = "system.md"
+	addedPromptFile     = configFolder + "/GEMINI.md"
+)
+
+func setSystemPrompt(launch *plugin.Launch) error {
 	launch.Env["GEMINI_SYSTEM_MD"] = "false"
 	if launch.ReplacesSystemPrompt() {
-		base := ""
-		if !hasPlaceholder(text) {
-			base, text = text, ""
-		}
-		path, err := launch.WriteFile("system.md", []byte(base))
-		if err != nil {
-			return err
-		}
-		launch.Env["GEMINI_SYSTEM_MD"] = path
+		launch.Env["GEMINI_SYSTEM_MD"] = filepath.Join(launch.TempDir, replacingPromptFile)
 	}
-	if text == "" {
-		return nil
-	}
-	if strings.Contains(text, "@") {
+	return splitSystemPrompt(launch, launch.SystemPrompt).write(launch)
+}
+
+// promptFiles holds the text of each of the two files.
+type promptFiles struct{ replacing, added string }
+
+func splitSystemPrompt(launch *plugin.Launch, text string) promptFiles {
+	switch {
+	case launch.Config.SystemPromptWhen == "never":
+		return promptFiles{}
+	case launch.ReplacesSystemPrompt() && !hasPlaceholder(text):
+		return promptFiles{replacing: text}
+	case strings.Contains(text, "@"):
 		fence := strings.Repeat("`", max(3, longestRun(text, '`')+1))
 		text = fence + "\n" + text + "\n" + fence
 	}
-	_, err := launch.WriteFile(filepath.Join(configFolder, "GEMINI.md"), []byte(text))
+	return promptFiles{added: text}
+}
+
+func (f promptFiles) write(launch *plugin.Launch) error {
+	if _, err := launch.WriteFile(replacingPromptFile, []byte(f.replacing)); err != nil {
+		return err
+	}
+	if f.added == "" {
+		return os.RemoveAll(filepath.Join(launch.TempDir, addedPromptFile))
+	}
+	_, err := launch.WriteFile(addedPromptFile, []byte(f.added))
 	return err
 }
 

@@ -39,7 +39,7 @@ func recordPaths(folder string) []string {
 func findRecord(folder string) (string, error) {
 	for _, path := range slices.Backward(recordPaths(folder)) {
 		for entry := range entries(path, 0) {
-			if entry.Type == "gemini" || slices.ContainsFunc(entry.Set.Messages, func(m message) bool { return m.Type == "gemini" }) {
+			if entry.isResponse() || slices.ContainsFunc(entry.Set.Messages, message.isResponse) {
 				return path, nil
 			}
 		}
@@ -94,6 +94,11 @@ func entries(path string, offset int64) iter.Seq[entry] {
 	}
 }
 
+// isWritten reports whether pinch wrote a message. The CLI dates each of its own.
+func (m message) isWritten() bool { return m.Time.IsZero() }
+
+func (m message) isResponse() bool { return m.Type == "gemini" && !m.isWritten() }
+
 // isPrompt tells a user's message from tool results and the CLI's own preamble.
 func (m message) isPrompt() bool {
 	var parts []struct {
@@ -136,7 +141,7 @@ func holdsAnswer(record iter.Seq[entry], since time.Time) bool {
 	answers := map[string]bool{}
 	for e := range record {
 		for _, m := range append(e.Set.Messages, e.message) {
-			if m.Type == "gemini" && !m.Time.Before(since) && len(m.ToolCalls) == 0 {
+			if m.isResponse() && !m.Time.Before(since) && len(m.ToolCalls) == 0 {
 				answers[m.ID] = true
 			} else {
 				delete(answers, m.ID)
@@ -146,21 +151,34 @@ func holdsAnswer(record iter.Seq[entry], since time.Time) bool {
 	return len(answers) > 0
 }
 
-// Received replays the record. The CLI withdraws a prompt whose first request
-// fails, but keeps one that got as far as a tool, or whose process was killed.
+// Received looks at what stands of the record. The CLI withdraws a prompt whose first
+// request fails, but keeps one that got as far as a tool, or whose process was killed.
 func (sessionFiles) Received(ref plugin.SessionRef, since time.Time) bool {
 	path, err := recordOf(ref)
 	if err != nil {
 		return false
 	}
 	since = since.Truncate(time.Millisecond)
+	return slices.ContainsFunc(standing(path), func(m outline) bool { return m.isPrompt && !m.time.Before(since) })
+}
+
+// An outline is a message without its content.
+type outline struct {
+	id                            string
+	time                          time.Time
+	isPrompt, isWritten, hasCalls bool
+}
+
+// standing replays a record, and returns the messages that have not been withdrawn.
+// It leaves out the preamble, which the CLI adds at the end and then moves.
+func standing(path string) (messages []outline) {
+	latest := map[string]outline{}
 	var order []string
-	recent := map[string]bool{}
 	add := func(m message) {
-		if _, known := recent[m.ID]; !known {
+		if _, known := latest[m.ID]; !known {
 			order = append(order, m.ID)
-			recent[m.ID] = !m.Time.Before(since) && m.isPrompt()
 		}
+		latest[m.ID] = outline{m.ID, m.Time, m.isPrompt(), m.isWritten(), len(m.ToolCalls) > 0}
 	}
 	for e := range entries(path, 0) {
 		switch {
@@ -170,15 +188,20 @@ func (sessionFiles) Received(ref plugin.SessionRef, since time.Time) bool {
 			order = slices.DeleteFunc(order, func(id string) bool { return slices.Contains(e.Patch.Remove, id) })
 		case e.Set.Messages != nil:
 			order = nil
+			clear(latest)
 			for _, m := range e.Set.Messages {
 				add(m)
-				order = append(order, m.ID)
 			}
 		case e.ID != "":
 			add(e.message)
 		}
 	}
-	return slices.ContainsFunc(order, func(id string) bool { return recent[id] })
+	for _, id := range order {
+		if id != preambleID {
+			messages = append(messages, latest[id])
+		}
+	}
+	return messages
 }
 
 func recordOf(ref plugin.SessionRef) (string, error) {

@@ -1,6 +1,7 @@
 package google
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -36,12 +37,10 @@ func sessionFolder(stateDir, id string) (string, error) {
 // openSession readies the folder of the launch's session, choosing an id for a
 // new one, and adds the flags that name it.
 func openSession(launch *plugin.Launch, live bool) (string, error) {
-	flag, open := "--resume", reopenSession
+	open := reopenSession
 	if !launch.Resume {
-		flag, open = "--session-id", createSession
-		if launch.SessionID == "" {
-			launch.SessionID = uuid.New().String()
-		}
+		open = createSession
+		launch.SessionID = cmp.Or(launch.SessionID, uuid.New().String())
 	}
 	folder, err := sessionFolder(launch.StateDir, launch.SessionID)
 	if err == nil {
@@ -50,10 +49,15 @@ func openSession(launch *plugin.Launch, live bool) (string, error) {
 	if errors.Is(err, errNoSession) {
 		return "", &plugin.Failure{Reason: plugin.SessionExpired, Message: err.Error()}
 	}
-	if !live {
-		launch.Args = append(launch.Args, flag, launch.SessionID)
+	if err != nil || live {
+		return folder, err
 	}
-	return folder, err
+	flag := "--session-id"
+	if launch.Resume || startsFromRecord(launch) {
+		flag = "--resume"
+	}
+	launch.Args = append(launch.Args, flag, launch.SessionID)
+	return folder, takeHistory(launch)
 }
 
 func createSession(launch *plugin.Launch, folder string) error {
@@ -69,21 +73,55 @@ func createSession(launch *plugin.Launch, folder string) error {
 	if err := os.WriteFile(filepath.Join(folder, projectName, ".project_root"), []byte(dir), 0o600); err != nil {
 		return err
 	}
-	if launch.Config.LiveSession != liveProtocol {
+	if !startsFromRecord(launch) {
 		return nil
 	}
-	// Over ACP a new session would get an id of the CLI's choice, and after a slow
-	// start the workspace's settings too. Loading an empty one has neither fault.
 	now := time.Now().UTC()
-	header, err := plugin.EncodeJSON(object{
+	lines := []any{object{
 		"sessionId": launch.SessionID, "projectHash": fmt.Sprintf("%x", sha256.Sum256([]byte(dir))),
 		"startTime": now, "lastUpdated": now, "kind": "main",
-	})
-	if err != nil {
-		return err
+	}}
+	if launch.Plain {
+		lines = append(lines, blankPreamble())
 	}
-	name := "session-" + now.Format("2006-01-02T15-04") + "-" + launch.SessionID[:8] + ".jsonl"
-	return os.WriteFile(filepath.Join(chats, name), append(header, '\n'), 0o600)
+	_, err = appendLines(newRecordPath(folder, launch.SessionID), lines)
+	return err
+}
+
+// startsFromRecord reports whether pinch writes the start of a new session's record.
+// Over ACP the CLI would otherwise choose the id, and after a slow start take the
+// workspace's settings too. A headless run cannot resume a record with no message.
+func startsFromRecord(launch *plugin.Launch) bool {
+	return launch.Config.LiveSession == liveProtocol || launch.Plain || launch.Prompt != nil && len(launch.Prompt.History) > 0
+}
+
+// newRecordPath has the start and the end by which the CLI knows a session's file.
+func newRecordPath(folder, id string) string {
+	return filepath.Join(folder, projectName, "chats", "session-pinch-"+id[:8]+".jsonl")
+}
+
+// launchRecord returns the record of a launch whose session has been opened.
+func launchRecord(launch *plugin.Launch) (string, error) {
+	folder, err := sessionFolder(launch.StateDir, launch.SessionID)
+	switch {
+	case err != nil:
+		return "", err
+	case launch.Resume:
+		return findRecord(folder)
+	}
+	return newRecordPath(folder, launch.SessionID), nil
+}
+
+// takeHistory moves the past out of a headless run's prompt, into its record.
+func takeHistory(launch *plugin.Launch) error {
+	if launch.Prompt == nil || !hasPast(*launch.Prompt) {
+		return nil
+	}
+	editor, err := newRecordEditor(launch)
+	if err == nil {
+		*launch.Prompt, err = editor.apply(*launch.Prompt)
+	}
+	return err
 }
 
 // reopenSession removes the empty records that the CLI leaves each time it

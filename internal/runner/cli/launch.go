@@ -148,11 +148,19 @@ func (s *launchSpec) sessionFingerprint(identity history.Fingerprint, policy, se
 	return fingerprint
 }
 
-func (s *launchSpec) processKey(credential, policy, skills string) string {
-	launch := s.launch
+// withoutLateInstructions leaves out what a process can take with its first prompt.
+func withoutLateInstructions(launch plugin.Launch) plugin.Launch {
 	if launch.Abilities.LateInstructions {
-		launch.SystemPrompt, launch.Schema = "", nil
+		launch.SystemPrompt = ""
+		if !launch.Abilities.SchemaAtLaunch {
+			launch.Schema = nil
+		}
 	}
+	return launch
+}
+
+func (s *launchSpec) processKey(credential, policy, skills string) string {
+	launch := withoutLateInstructions(s.launch)
 	values := append(launch.Env.List(), credential, launch.Dir, launch.Model, launch.SystemPrompt, string(launch.Schema), string(launch.Thinking),
 		strconv.Itoa(launch.ContextTokens), strconv.FormatBool(launch.Plain), policy, skills)
 	for _, tool := range s.tools.Specs {
@@ -177,8 +185,8 @@ func (s *launchSpec) launchFor(resumeID string, prompt *plugin.Prompt) plugin.La
 	delete(launch.Env, bridge.TokenVariable)
 	launch.SessionID, launch.Resume = resumeID, resumeID != ""
 	launch.Images = prompt != nil && len(prompt.Images) > 0
-	if prompt == nil && !launch.Resume && launch.Abilities.LateInstructions {
-		launch.SystemPrompt, launch.Schema = "", nil
+	if prompt == nil && !launch.Resume {
+		launch = withoutLateInstructions(launch)
 	}
 	if !launch.Resume && clirun.TakesNewID(s.backend.Config) {
 		launch.SessionID = uuid.New().String()
