@@ -110,17 +110,13 @@ func TestGeminiTakesAClientsHistoryAsRealTurns(t *testing.T) {
 	})
 }
 
-func TestGeminiIsCaughtUpOnceThoughATurnFails(t *testing.T) {
+func TestGeminiJoinsAndRejoinsAConversationInRealTurns(t *testing.T) {
 	inEachGeminiMode(t, func(t *testing.T, w *geminiWorld) {
-		other := w.provider("other", modeltest.OpenAIChat)
-		other.Enqueue(modeltest.Text("answer-one"), modeltest.Text("answer-three"))
-		w.model.Enqueue(modeltest.Text("answer-two"), modeltest.Status(400))
+		w.provider("other", modeltest.OpenAIChat).Enqueue(modeltest.Text("answer-one"), modeltest.Text("answer-three"))
+		w.model.Enqueue(modeltest.Text("answer-two"))
 		w.run(pinch.Turn{Message: "turn-one", Model: "other/model"})
 		w.say("turn-two")
 		w.run(pinch.Turn{Message: "turn-three", Model: "other/model"})
-		if _, err := w.open().Run(t.Context(), pinch.Turn{Message: "refused"}); err == nil {
-			t.Fatal("the turn did not fail")
-		}
 		if attempts := w.say("turn-four").Attempts; attempts[0].Context.How != "caught-up" {
 			t.Errorf("attempts = %+v", attempts)
 		}

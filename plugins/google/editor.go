@@ -61,7 +61,7 @@ func (e *recordEditor) edit(prompt plugin.Prompt) error {
 	case prompt.Replaces != "":
 		err = e.cutBefore(prompt.Replaces)
 	case e.inherited && hasPast(prompt):
-		err = e.settle()
+		err = checkNoOpenCall(e.path)
 	}
 	e.inherited = false
 	if err != nil {
@@ -120,23 +120,13 @@ func (e *recordEditor) cutBefore(id string) error {
 	return os.Truncate(e.path, length)
 }
 
-// settle readies the end of a record for more history. When a turn fails, the CLI
-// withdraws its prompt but not the history before it, which now comes again.
-func (e *recordEditor) settle() error {
-	messages := standing(e.path)
-	kept := len(messages)
-	for kept > 0 && messages[kept-1].isWritten {
-		kept--
-	}
-	if kept > 0 && messages[kept-1].hasCalls {
-		// The CLI makes up results only for calls at the very end, and the API needs them.
+// checkNoOpenCall refuses a record that a process left in the middle of a tool. The API
+// needs each call's result, and the CLI makes one up only for a call at the very end.
+func checkNoOpenCall(record string) error {
+	if messages := standing(record); len(messages) > 0 && messages[len(messages)-1].hasCalls {
 		return errors.New("the session ends with a call that has no result")
 	}
-	if kept == len(messages) {
-		return nil
-	}
-	_, err := appendLines(e.path, []any{object{"$rewindTo": messages[kept].id}})
-	return err
+	return nil
 }
 
 // appendLines adds values to a record. It returns its length before each, and after all.

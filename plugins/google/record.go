@@ -94,10 +94,8 @@ func entries(path string, offset int64) iter.Seq[entry] {
 	}
 }
 
-// isWritten reports whether pinch wrote a message. The CLI dates each of its own.
-func (m message) isWritten() bool { return m.Time.IsZero() }
-
-func (m message) isResponse() bool { return m.Type == "gemini" && !m.isWritten() }
+// isResponse tells the model's messages from those that pinch wrote, which have no time.
+func (m message) isResponse() bool { return m.Type == "gemini" && !m.Time.IsZero() }
 
 // isPrompt tells a user's message from tool results and the CLI's own preamble.
 func (m message) isPrompt() bool {
@@ -164,9 +162,8 @@ func (sessionFiles) Received(ref plugin.SessionRef, since time.Time) bool {
 
 // An outline is a message without its content.
 type outline struct {
-	id                            string
-	time                          time.Time
-	isPrompt, isWritten, hasCalls bool
+	time               time.Time
+	isPrompt, hasCalls bool
 }
 
 // standing replays a record, and returns the messages that have not been withdrawn.
@@ -178,7 +175,7 @@ func standing(path string) (messages []outline) {
 		if _, known := latest[m.ID]; !known {
 			order = append(order, m.ID)
 		}
-		latest[m.ID] = outline{m.ID, m.Time, m.isPrompt(), m.isWritten(), len(m.ToolCalls) > 0}
+		latest[m.ID] = outline{m.Time, m.isPrompt(), len(m.ToolCalls) > 0}
 	}
 	for e := range entries(path, 0) {
 		switch {
