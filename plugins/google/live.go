@@ -10,8 +10,8 @@ import (
 	"example.com/pinch/plugins/acp"
 )
 
-// maxLoads is how often one process loads its session. It keeps some memory each time.
-const maxLoads = 200
+// maxLoads is how often one process loads its session. It grows by megabytes each time.
+const maxLoads = 50
 
 // A liveSession is a conversation over ACP. The protocol cannot change a system prompt
 // or a history, so it changes the CLI's files, and has the CLI load them again.
