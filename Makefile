@@ -14,12 +14,14 @@ isolate = '$(CURDIR)/scripts/isolate'
 root_run = $(if $(filter .,$(RUN)),AsRoot,$(if $(findstring AsRoot,$(RUN)),$(RUN)))
 # The old releases are large, so they are installed only for tests named *Release*.
 with_releases = $(if $(filter .,$(RUN))$(findstring Release,$(RUN)),releases)
+# So is OpenClaw, for tests named *OpenClaw*.
+with_openclaw = $(if $(filter .,$(RUN))$(findstring OpenClaw,$(RUN)),openclaw)
 # e2e is a module of its own, so that users of the library do not inherit what it needs.
 e2e = go -C e2e test -tags e2e -count=1 -timeout=60m $(TESTFLAGS)
 golangci = run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.16.0 run
 npm_install = npm ls >/dev/null 2>&1 || npm ci --no-audit --no-fund
 
-.PHONY: build dist installs test lint e2e bench chaos fuzz programs releases
+.PHONY: build dist installs test lint e2e bench chaos fuzz programs releases openclaw
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/pinch ./cmd/pinch
@@ -39,15 +41,15 @@ lint: programs
 	go $(golangci) ./...
 	go -C e2e $(golangci) ./...
 
-e2e: build programs installs $(with_releases)
+e2e: build programs installs $(with_releases) $(with_openclaw)
 	CGO_ENABLED=0 go build -trimpath -o bin/custom-backend ./examples/custom-backend
 	$(e2e) -exec "$(isolate)" -run '$(RUN)' -skip AsRoot . example.com/pinch/internal/json5
 	$(if $(root_run),$(e2e) -exec "$(isolate) --root" -run '$(root_run)' .)
 
 # OPENCLAW=1 also installs and times two OpenClaw releases.
-bench: build programs
+bench: build programs $(if $(OPENCLAW),openclaw)
 	CGO_ENABLED=0 go -C e2e build -trimpath -o ../bin/ ./floor/...
-	$(if $(OPENCLAW),scripts/install-openclaw)
+	$(if $(OPENCLAW),scripts/install-openclaw e2e/openclaw/earlier)
 	$(e2e) $(if $(OPENCLAW),-tags 'e2e openclaw') -exec "$(isolate)" -run '^$$' -bench '$(RUN)' -benchtime=1x .
 
 chaos: build programs
@@ -68,6 +70,9 @@ programs:
 # One release on each side of the oldest that each bundled backend accepts.
 releases:
 	@cd e2e/releases && { $(npm_install); }
+
+openclaw:
+	@scripts/install-openclaw e2e/openclaw
 
 # What the tests of installing run: each needs Go, which isolation leaves out.
 installs:

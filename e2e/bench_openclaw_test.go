@@ -18,20 +18,19 @@ import (
 // An openClaw is a release that scripts/install-openclaw has installed.
 type openClaw struct {
 	w       *world
-	release string
+	program string
 	port    int
 }
 
 const openClawToken = "bench-token"
 
-func newOpenClaw(b *testing.B, release string) (openClaw, *modeltest.Server) {
+func newOpenClaw(b *testing.B, folder string) (openClaw, *modeltest.Server) {
 	w := newWorld(b)
 	server := w.connect(claudeCLI)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	w.must(err)
-	o := openClaw{w, release, listener.Addr().(*net.TCPAddr).Port}
+	o := openClaw{w, openClawIn(folder), listener.Addr().(*net.TCPAddr).Port}
 	w.must(listener.Close())
-	w.env["PATH"] = repoPath("e2e", "openclaw", "node", "bin") + ":" + w.env["PATH"]
 	w.write(".openclaw/openclaw.json", toJSON(object{
 		"agents": object{"defaults": object{"model": object{"primary": claudeCLI.ref()}}},
 		"gateway": object{
@@ -43,7 +42,7 @@ func newOpenClaw(b *testing.B, release string) (openClaw, *modeltest.Server) {
 }
 
 func (o openClaw) command(args ...string) *exec.Cmd {
-	return o.w.command(repoPath("e2e", "openclaw", o.release, "node_modules", ".bin", "openclaw"), args...)
+	return o.w.command(o.program, args...)
 }
 
 func (o openClaw) agent(args ...string) time.Duration {
@@ -59,9 +58,10 @@ func (o openClaw) startGateway() (*runningGateway, time.Duration) {
 
 // BenchmarkOpenClaw does the main rows' work with each release's defaults.
 func BenchmarkOpenClaw(b *testing.B) {
-	for _, release := range []string{"2026.7.1", "2026.9.6"} {
+	for _, row := range [][2]string{{"2026.7.1", "openclaw/earlier"}, {"2026.9.6", "openclaw"}} {
+		release, folder := row[0], row[1]
 		b.Run(release, func(b *testing.B) {
-			o, server := newOpenClaw(b, release)
+			o, server := newOpenClaw(b, folder)
 			name, key, bare := "OpenClaw "+release+": ", counter(), o.w.bare(claudeCLI)
 			o.agent("--local")
 			reportValue(name+`request to the model for "hi"`, float64(len(server.Last().Body))/1000, "KB", target{})
