@@ -24,6 +24,8 @@ type habit struct {
 	usesTools bool
 	// hasClock changes the system prompt.
 	hasClock bool
+	// startsAnew makes each step another conversation.
+	startsAnew bool
 	// edit changes the history, which ends with the newest message. It is nil if the client changes nothing.
 	edit func(c *habitualClient)
 	// remind adds to one request what no later one has.
@@ -67,6 +69,7 @@ type habitualClient struct {
 }
 
 func newHabitualClient(g *runningGateway, server *modeltest.Server, h habit, messageBytes int) *habitualClient {
+	server.SetRecording(false)
 	return &habitualClient{
 		resender: resender{gateway: g, path: apiPaths()[0], model: "auto", system: bareSystemPrompt},
 		habit:    h, server: server, messageBytes: messageBytes,
@@ -110,8 +113,6 @@ func (c *habitualClient) step() time.Duration {
 		c.gateway.w.t.Fatalf("the model gave %+v, and the client got %+v", reply, answer)
 	}
 	c.history = append(c.history, answer)
-	// The bare CLI shares the server.
-	c.server.Handle(nil)
 	return took
 }
 
@@ -130,44 +131,46 @@ func (c cli) editTargets() editTargets {
 	return map[string]editTargets{"claude": {2, 3, 0.35, 1.25}}[c.program]
 }
 
-// BenchmarkEdits times clients that change their history or system prompt at every step.
+// editingSide gives a client a gateway to itself, so that no other's processes push out its own.
+// Its conversation starts with so many messages.
+func editingSide(b *testing.B, c cli, goal float64, past int, h habit) side {
+	w := newWorld(b)
+	server := w.connect(c)
+	w.chain(c.ref())
+	client := newHabitualClient(w.startGateway(), server, h, 100)
+	client.makeUpPast(past)
+	client.step()
+	return side{h.name + " (" + c.program + ")", atMost(goal), func() time.Duration {
+		if h.startsAnew {
+			client.makeUpPast(past)
+		}
+		return client.step()
+	}}
+}
+
+// BenchmarkEdits times clients that change their history or system prompt at every step, against a live or a cold bare CLI.
 func BenchmarkEdits(b *testing.B) {
 	for _, c := range []cli{claudeCLI, codexCLI, geminiCLI} {
-		b.Run(c.program, func(b *testing.B) {
+		goals := c.editTargets()
+		bare := func(b *testing.B) bareCLI {
 			w := newWorld(b)
-			server := w.connect(c)
-			server.SetRecording(false)
-			w.chain(c.ref())
-			goals := c.editTargets()
-			// Each row has a gateway to itself, so that no client's processes push out another's.
-			row := func(floor func() time.Duration, goal float64, h habit, past int, startsAnew bool) {
-				g := w.startGateway()
-				client := newHabitualClient(g, server, h, 100)
-				client.makeUpPast(past)
-				client.step()
-				compare(b, floor, side{h.name + " (" + c.program + ")", atMost(goal), func() time.Duration {
-					if startsAnew {
-						client.makeUpPast(past)
-					}
-					return client.step()
-				}})
-				g.signal(syscall.SIGTERM)
-				g.wait()
-			}
-			bare := w.bare(c)
-			live := func() func() time.Duration {
-				turn := bare.live()
-				turn("hi")
-				return func() time.Duration { return turn("hi") }
-			}
-			row(live(), goals.changedPrompt, habit{name: "Follow-up with a changed system prompt", hasClock: true}, 0, false)
-			row(live(), goals.changedPrompt, habit{name: "Tool step with a changed system prompt", hasClock: true, usesTools: true}, 0, false)
-			row(live(), goals.changedTail, habit{name: "Follow-up with the last message edited", edit: replaceLastMessage}, 10, false)
-			row(live(), goals.changedTail, habit{name: "Follow-up with the last message dropped", remind: remindAfter}, 0, false)
-			row(live(), goals.changedTail, habit{name: "Tool step with the last message dropped", remind: remindAfter, usesTools: true}, 0, false)
-			row(bare.cold("hi"), goals.seeded, habit{name: "New conversation with a prompt never seen", hasClock: true}, 0, true)
-			row(bare.cold("hi"), goals.seeded, habit{name: "A sliding window of 10 messages", edit: keepTenMessages}, 10, false)
-			row(bare.cold("hi"), goals.takenOver, habit{name: "Taking over a history of 200 messages"}, 200, true)
+			w.connect(c).SetRecording(false)
+			return w.bare(c)
+		}
+		b.Run(c.program+"/live", func(b *testing.B) {
+			turn := bare(b).live()
+			compare(b, func() time.Duration { return turn("hi") },
+				editingSide(b, c, goals.changedPrompt, 0, habit{name: "Follow-up with a changed system prompt", hasClock: true}),
+				editingSide(b, c, goals.changedPrompt, 0, habit{name: "Tool step with a changed system prompt", hasClock: true, usesTools: true}),
+				editingSide(b, c, goals.changedTail, 10, habit{name: "Follow-up with the last message edited", edit: replaceLastMessage}),
+				editingSide(b, c, goals.changedTail, 0, habit{name: "Follow-up with the last message dropped", remind: remindAfter}),
+				editingSide(b, c, goals.changedTail, 0, habit{name: "Tool step with the last message dropped", remind: remindAfter, usesTools: true}))
+		})
+		b.Run(c.program+"/cold", func(b *testing.B) {
+			compare(b, bare(b).cold("hi"),
+				editingSide(b, c, goals.seeded, 0, habit{name: "New conversation with a prompt never seen", hasClock: true, startsAnew: true}),
+				editingSide(b, c, goals.seeded, 10, habit{name: "A sliding window of 10 messages", edit: keepTenMessages}),
+				editingSide(b, c, goals.takenOver, 200, habit{name: "Taking over a history of 200 messages", startsAnew: true}))
 		})
 	}
 }
@@ -186,7 +189,6 @@ func BenchmarkStoreGrowth(b *testing.B) {
 		b.Run(h.name, func(b *testing.B) {
 			w := newWorld(b)
 			server := modeltest.Start(b)
-			server.SetRecording(false)
 			self, err := os.Executable()
 			w.must(err)
 			w.set("agents.defaults.cliBackends."+claudeCLI.backend, object{"command": self, "env": object{fakecli.URLVariable: server.URL}})
