@@ -136,13 +136,13 @@ func TestGatewayGivesEachResentHistoryExactlyItsOwn(t *testing.T) {
 	edited.say("And now?")
 	edited.assertSent(model, original, twin, regenerated)
 
-	processes, all := g.livePIDs("idle"), []*thread{original, twin, regenerated, edited}
+	all := []*thread{original, twin, regenerated, edited}
 	for i, c := range all {
 		c.say(fmt.Sprintf("Farewell %d.", i))
 		c.assertSent(model, all...)
 	}
-	if now := g.livePIDs("idle"); len(now) != 4 || !slices.Equal(now, processes) {
-		t.Errorf("the processes were %v, and are %v", processes, now)
+	if idle := g.livePIDs("idle"); len(idle) != 2 {
+		t.Errorf("the processes are %v, want one for the twin and one for the original with its forks", idle)
 	}
 }
 
