@@ -35,8 +35,9 @@ type geminiWorld struct {
 func newGeminiWorld(t *testing.T) *geminiWorld {
 	t.Parallel()
 	w := newWorld(t)
+	model := w.connect(geminiCLI)
 	w.chain(geminiCLI.ref())
-	return &geminiWorld{world: w, model: w.connect(geminiCLI)}
+	return &geminiWorld{world: w, model: model}
 }
 
 // inEachGeminiMode runs a test over ACP, with a process for each turn and with one
