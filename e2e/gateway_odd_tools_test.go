@@ -73,6 +73,7 @@ func TestGatewayLetsAModelCallEveryOddTool(t *testing.T) {
 			t.Errorf("%d of 150 tools reached the model", count)
 		}
 
+		var aliases []string
 		for _, tool := range odd {
 			offered := offeredTool(request, tool["description"].(string))
 			if offered == nil || len(offered["name"].(string)) > 64 {
@@ -82,6 +83,7 @@ func TestGatewayLetsAModelCallEveryOddTool(t *testing.T) {
 			if _, rest, isAliased := strings.Cut(toJSON(offered), `"_filter_`); isAliased {
 				argument = "_filter_" + rest[:strings.Index(rest, `"`)]
 			}
+			aliases = append(aliases, offered["name"].(string))
 			model.Enqueue(modeltest.Call(offered["name"].(string), toJSON(object{argument: 1})))
 		}
 		u.send(textBlock("Use each."))
@@ -94,6 +96,19 @@ func TestGatewayLetsAModelCallEveryOddTool(t *testing.T) {
 				t.Fatalf("a call to %s gave %v", tool["name"], u.messages[len(u.messages)-1])
 			}
 			u.send(resultBlock(u.calls[0], textBlock("done")))
+		}
+
+		// An edit of the first message has the calls written into a session.
+		u.messages[0] = object{"role": "user", "content": "List the tools."}
+		u.send(textBlock("Thanks."))
+		var seeded []string
+		for _, message := range model.Last().Messages {
+			for _, call := range message.ToolCalls {
+				seeded = append(seeded, call.Name)
+			}
+		}
+		if !slices.Equal(seeded, aliases) || model.Last().Count("$filter") > 0 {
+			t.Errorf("the history names %q, but the tools are %q", seeded, aliases)
 		}
 	})
 }
