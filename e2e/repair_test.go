@@ -42,5 +42,21 @@ func TestGatewayHasACLIRepairItsAnswer(t *testing.T) {
 		u.send(resultBlock(u.calls[0], textBlock("a-view")))
 		assertSeen(t, model.Last(), 1, "turn-one", "turn-two", `{"n":1}`, "turn-three", "a-view")
 		assertSeen(t, model.Last(), 0, "some prose", "rather not", "rejected")
+
+		// A CLI may take the schema itself, and ask again before pinch does.
+		model.Handle(func(request *modeltest.Request) modeltest.Reply {
+			if request.Count(`want "integer"`) == 0 {
+				return modeltest.Text(`{"n":"many"}`)
+			}
+			return modeltest.Text(`{"n":3}`)
+		})
+		schema := object{"type": "object", "properties": object{"n": object{"type": "integer"}}, "required": []string{"n"}, "additionalProperties": false}
+		reply := u.g.send("/v1/chat/completions", toJSON(object{
+			"model": "auto", "messages": []object{{"role": "user", "content": "How many?"}},
+			"response_format": object{"type": "json_schema", "json_schema": object{"name": "count", "schema": schema}},
+		}))
+		if !strings.Contains(reply.body, `"content":"{\"n\":3}"`) {
+			t.Errorf("the client got %s", reply.body)
+		}
 	})
 }
