@@ -100,52 +100,64 @@ func codexStep(calls []plugin.ToolCall, parts ...plugin.Part) (asked, answered p
 	return asked, answered
 }
 
-func TestCodexTakesAHistoryAsRealTurns(t *testing.T) {
+// eachCodexRelease runs a test on the pinned release and on the oldest.
+func eachCodexRelease(t *testing.T, test func(*testing.T, *world, *modeltest.Server)) {
 	t.Parallel()
-	for name, model := range map[string]string{"pinned": "codex-cli", "codex-oldest": codexCLI.ref()} {
+	for _, name := range []string{"pinned", "codex-oldest"} {
 		t.Run(name, func(t *testing.T) {
 			w, server := newCodexWorld(t)
 			if name != "pinned" {
 				w.installRelease(codexCLI, name)
 			}
-			w.chain(model)
-			var data bytes.Buffer
-			w.must(png.Encode(&data, image.NewGray(image.Rect(0, 0, 8, 8))))
-			picture := plugin.Part{Image: &plugin.Image{MediaType: "image/png", Data: data.Bytes()}}
-			tools := []string{"look-up", "get-weather", "get_weather", strings.Repeat("long", 16)}
-			var calls []plugin.ToolCall
-			for i, tool := range tools {
-				calls = append(calls, plugin.ToolCall{ID: fmt.Sprint("call_", i), Name: tool, Args: fmt.Appendf(nil, `{"n":%d}`, i)})
-			}
-			for i := range 100 {
-				tools = append(tools, fmt.Sprint("tool", i))
-			}
-			asked, answered := codexStep(calls, plugin.Part{Text: "sunny"}, picture)
-			server.Always(modeltest.Text("fine"))
-
-			// It ends with results, from which the model goes on with no word added.
-			history := []plugin.Message{codexSays(plugin.User, "look at $this", picture), asked, answered}
-			caller := newCodexCaller(w, server, tools...)
-			thread := caller.send("reseeded", history...).CLISessionID
-			if offered := len(server.Last().Tools); offered < len(tools) {
-				t.Errorf("%d of %d tools were offered", offered, len(tools))
-			}
-			history = append(history, codexSays(plugin.Assistant, "fine"), codexSays(plugin.User, "second"),
-				codexSays(plugin.Assistant, "from elsewhere"), codexSays(plugin.User, "third"))
-			caller.send("caught-up", history...)
-
-			w.must(caller.Close())
-			history = append(history, codexSays(plugin.Assistant, "fine"), codexSays(plugin.User, "fourth"),
-				codexSays(plugin.Assistant, "from elsewhere again"), codexSays(plugin.User, "fifth"))
-			if resumed := newCodexCaller(w, server, tools...).send("caught-up", history...); resumed.CLISessionID != thread {
-				t.Errorf("thread %s became %s", thread, resumed.CLISessionID)
-			}
+			test(t, w, server)
 		})
 	}
 }
 
-func TestCodexRevertsItsThreadForAnEdit(t *testing.T) {
-	w, server := newCodexWorld(t)
+func TestCodexTakesAHistoryAsRealTurns(t *testing.T) {
+	eachCodexRelease(t, func(t *testing.T, w *world, server *modeltest.Server) {
+		w.chain("codex-cli")
+		var data bytes.Buffer
+		w.must(png.Encode(&data, image.NewGray(image.Rect(0, 0, 8, 8))))
+		picture := plugin.Part{Image: &plugin.Image{MediaType: "image/png", Data: data.Bytes()}}
+		tools := []string{"look-up", "get-weather", "get_weather", strings.Repeat("long", 16)}
+		var calls []plugin.ToolCall
+		for i, tool := range tools {
+			calls = append(calls, plugin.ToolCall{ID: fmt.Sprint("call_", i), Name: tool, Args: fmt.Appendf(nil, `{"n":%d}`, i)})
+		}
+		for i := range 100 {
+			tools = append(tools, fmt.Sprint("tool", i))
+		}
+		asked, answered := codexStep(calls, plugin.Part{Text: "sunny"}, picture)
+		server.Always(modeltest.Text("fine"))
+
+		// It ends with results, from which the model goes on with no word added.
+		history := []plugin.Message{codexSays(plugin.User, "look at $this", picture), asked, answered}
+		caller := newCodexCaller(w, server, tools...)
+		thread := caller.send("reseeded", history...).CLISessionID
+		if offered := len(server.Last().Tools); offered < len(tools) {
+			t.Errorf("%d of %d tools were offered", offered, len(tools))
+		}
+		history = append(history, codexSays(plugin.Assistant, "fine"), codexSays(plugin.User, "second"),
+			codexSays(plugin.Assistant, "from elsewhere"), codexSays(plugin.User, "third"))
+		caller.send("caught-up", history...)
+
+		w.must(caller.Close())
+		history = append(history, codexSays(plugin.Assistant, "fine"), codexSays(plugin.User, "fourth"),
+			codexSays(plugin.Assistant, "from elsewhere again"), codexSays(plugin.User, "fifth"))
+		caller = newCodexCaller(w, server, tools...)
+		if resumed := caller.send("caught-up", history...); resumed.CLISessionID != thread {
+			t.Errorf("thread %s became %s", thread, resumed.CLISessionID)
+		}
+
+		caller.turn.System = []plugin.Part{{Text: "another-system"}}
+		caller.send("reseeded", append(history, codexSays(plugin.Assistant, "fine"), codexSays(plugin.User, "sixth"))...)
+	})
+}
+
+func TestCodexRevertsItsThreadForAnEdit(t *testing.T) { eachCodexRelease(t, testCodexReverts) }
+
+func testCodexReverts(t *testing.T, w *world, server *modeltest.Server) {
 	w.chain("codex-cli")
 	server.Always(modeltest.Text("fine"))
 	caller := newCodexCaller(w, server, "lookup")
@@ -178,13 +190,18 @@ func TestCodexRevertsItsThreadForAnEdit(t *testing.T) {
 
 	w.must(caller.Close())
 	caller = newCodexCaller(w, server, "lookup")
-	history = append(history, codexSays(plugin.Assistant, "fine"))
-	asked, answered := codexStep([]plugin.ToolCall{{ID: "call_x", Name: "lookup", Args: []byte("{}")}}, plugin.Part{Text: "at length"})
-	history = append(history, codexSays(plugin.User, "more"), asked)
-	caller.send("caught-up", append(history, answered)...)
+	history = append(history, codexSays(plugin.Assistant, "fine"), codexSays(plugin.User, "more"))
+	server.Enqueue(modeltest.Call("lookup", "{}"))
+	parked := caller.send("resumed", history...)
+	asked, answered := codexStep(parked.ToolCalls, plugin.Part{Text: "at length"})
+	answered.Parts = append(answered.Parts, plugin.Part{Text: "reminder"})
+	history = append(history, asked)
+	if used := caller.send("revised", append(history, answered)...).Usage.Plus(parked.Usage); used.Total() != 30 {
+		t.Errorf("two requests of a resumed thread used %+v", used)
+	}
 
 	// Codex cannot take back a result that came before its turn.
-	_, masked := codexStep([]plugin.ToolCall{{ID: "call_x"}}, plugin.Part{Text: "masked"})
+	_, masked := codexStep(parked.ToolCalls, plugin.Part{Text: "masked"})
 	result = caller.send("reseeded", append(history, masked)...)
 
 	w.must(caller.Close())
@@ -195,7 +212,10 @@ func TestCodexRevertsItsThreadForAnEdit(t *testing.T) {
 }
 
 func TestCodexAsksAboutCommandsAfterARevert(t *testing.T) {
-	w, server := newCodexWorld(t)
+	eachCodexRelease(t, testCodexPolicyAfterARevert)
+}
+
+func testCodexPolicyAfterARevert(t *testing.T, w *world, server *modeltest.Server) {
 	w.set("tools.exec", object{"security": "allowlist", "ask": "off"})
 	w.set("gateway.live.spares", 0)
 	w.write(".codex/skills/mine/SKILL.md", "---\nname: mine\ndescription: A skill\n---\nsecret-marker")
@@ -224,8 +244,9 @@ func TestCodexAsksAboutCommandsAfterARevert(t *testing.T) {
 	}
 }
 
-func TestCodexIsHeldToASchemaThatStrictModeTakes(t *testing.T) {
-	w, server := newCodexWorld(t)
+func TestCodexIsHeldToASchemaThatStrictModeTakes(t *testing.T) { eachCodexRelease(t, testCodexSchemas) }
+
+func testCodexSchemas(t *testing.T, w *world, server *modeltest.Server) {
 	server.Always(modeltest.Text(`{"town":"Oslo"}`))
 	codex := startLiveCodex(w)
 	for schema, strict := range map[string]bool{

@@ -9,19 +9,12 @@ import (
 	"time"
 	"uuid"
 
-	"golang.org/x/mod/semver"
-
 	"example.com/pinch/plugin"
 )
 
-const (
-	// revertingCodex is the first release on which the tests have shown that a reverted
-	// thread keeps the config that it was opened with.
-	revertingCodex = "0.182.0"
-	// maxReverts bounds a thread's chain of rollouts. Each revert adds one and reads them
-	// all, so beyond this a new thread is quicker.
-	maxReverts = 32
-)
+// maxReverts bounds a thread's chain of rollouts. Each revert adds one and reads them
+// all, so beyond this a new thread is quicker.
+const maxReverts = 32
 
 // codexAbilities leaves out ChangesSystemPrompt. Only a resume takes new instructions. With
 // the newer models it adds them after the old ones, and it ends [codexSession.showsResponses].
@@ -32,7 +25,7 @@ func codexAbilities(launch plugin.Launch) plugin.SessionAbilities {
 // A checkpoint is the start of a turn, which is all that Codex can revert a thread to.
 type checkpoint struct {
 	promptID, turnID string
-	// total is Codex's count of tokens, which a revert also turns back.
+	// total is Codex's count of tokens before the turn, which a revert also turns back.
 	total plugin.Usage
 	// results counts the prompt's tool results, and resultsDigest identifies them.
 	// They were injected before the turn, so a revert leaves them in the thread.
@@ -44,20 +37,20 @@ type checkpoint struct {
 // about them while a turn runs.
 type checkpoints struct {
 	mu      sync.Mutex
-	list    []checkpoint
+	list    []*checkpoint
 	reverts int
 	// interrupted says that the last one's turn was told to end.
 	interrupted bool
 }
 
-func (c *checkpoints) add(point checkpoint) {
+func (c *checkpoints) add(point *checkpoint) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.list, c.interrupted = append(c.list, point), false
 }
 
 func (c *checkpoints) indexOf(promptID string) int {
-	return slices.IndexFunc(c.list, func(point checkpoint) bool { return point.promptID == promptID })
+	return slices.IndexFunc(c.list, func(point *checkpoint) bool { return point.promptID == promptID })
 }
 
 func (c *checkpoints) canRevertTo(promptID string) bool {
@@ -67,12 +60,12 @@ func (c *checkpoints) canRevertTo(promptID string) bool {
 }
 
 // revertTo forgets a checkpoint and all later ones, and returns it.
-func (c *checkpoints) revertTo(promptID string) (point checkpoint, found bool) {
+func (c *checkpoints) revertTo(promptID string) (point *checkpoint, found bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	at := c.indexOf(promptID)
 	if at < 0 {
-		return checkpoint{}, false
+		return nil, false
 	}
 	point, c.list = c.list[at], c.list[:at]
 	c.reverts++
@@ -95,7 +88,7 @@ func (c *checkpoints) wasInterrupted() bool {
 
 // CanReplace implements [plugin.Reviser].
 func (s *codexSession) CanReplace(id string) bool {
-	if semver.Compare("v"+s.launch.Version, "v"+revertingCodex) < 0 || !s.checkpoints.canRevertTo(id) {
+	if !s.checkpoints.canRevertTo(id) {
 		return false
 	}
 	thread, err := uuid.Parse(s.threadID)

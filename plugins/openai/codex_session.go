@@ -39,7 +39,7 @@ type codexSession struct {
 	// turn is nil between turns.
 	turn        *codexTurn
 	checkpoints checkpoints
-	// unreported is what interrupted turns used, if no event has said so.
+	// unreported is what an interrupted turn used, if no event has said so. The next turn counts it.
 	unreported plugin.Usage
 }
 
@@ -195,15 +195,27 @@ func (s *codexSession) Turn(_ context.Context, prompt plugin.Prompt, host plugin
 	if err != nil {
 		return plugin.Reply{SessionID: s.threadID}, err
 	}
-	point := checkpoint{promptID: prompt.ID, total: s.total, results: len(prompt.Results), resultsDigest: digestOf(resultItems(prompt.Results))}
+	return s.startTurn(prompt, params, host)
+}
+
+// startTurn runs a prompt's turn, to whose start the thread can later be reverted.
+func (s *codexSession) startTurn(prompt plugin.Prompt, params table, host plugin.Host) (plugin.Reply, error) {
+	late := s.unreported
+	if late.Total() > 0 {
+		host.Emit(plugin.Event{Kind: plugin.StepEnded, Usage: late})
+	}
+	point := &checkpoint{promptID: prompt.ID, results: len(prompt.Results), resultsDigest: digestOf(resultItems(prompt.Results))}
 	reply, err := s.run("turn/start", params, host, func(turnID string) {
 		point.turnID = turnID
 		s.checkpoints.add(point)
 	})
-	reply.Usage, s.unreported = reply.Usage.Plus(s.unreported), plugin.Usage{}
+	// The count of a resumed thread is not known until its turn has begun.
+	point.total = s.total.Minus(reply.Usage)
+	s.unreported = plugin.Usage{}
 	if s.checkpoints.wasInterrupted() && !s.showsResponses() {
-		s.unreported, reply.Usage = reply.Usage, plugin.Usage{}
+		s.unreported = reply.Usage
 	}
+	reply.Usage = reply.Usage.Plus(late)
 	return reply, err
 }
 
