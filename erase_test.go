@@ -151,6 +151,8 @@ func TestTheCLISessionsThatAWindowLeavesBehindAreRemoved(t *testing.T) {
 	w := newWorld(t)
 	c := w.claudeClient()
 	slide := func(text string) *pinch.Result {
+		// A live process would be cut back, and keep its session.
+		w.stop()
 		c.turn.Messages = c.turn.Messages[max(0, len(c.turn.Messages)-2):]
 		return c.say(text)
 	}
