@@ -118,7 +118,10 @@ func TestDeletedClaudeTranscriptIsReseeded(t *testing.T) {
 	if got, want := second.lastAttempt().Context, (pinch.Context{How: "reseeded", Reason: "transcript-missing"}); got != want {
 		t.Errorf("the context is %+v, want %+v", got, want)
 	}
-	assertSeen(t, server.Last(), 1, "</conversation_history>", "The password is plum.", "I will remember the fruit.", "What was the password?")
+	assertSeen(t, server.Last(), 1, "The password is plum.", "I will remember the fruit.", "What was the password?")
+	if seen := server.Last().Messages; len(seen) != 3 || seen[1].Role != "assistant" {
+		t.Errorf("the history is not in real turns: %s", toJSON(seen))
+	}
 }
 
 func TestMessageStaysText(t *testing.T) {

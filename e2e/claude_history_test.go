@@ -144,6 +144,17 @@ func TestALiveClaudeFollowsWhateverItsClientDoes(t *testing.T) {
 	e.turn.Messages = e.turn.Messages[2:]
 	e.say("after the window has slid")
 	e.send(modeltest.Text("slid"), "revised")
+
+	// pinch asks for JSON in words, which are no part of the client's history.
+	e.say("as JSON")
+	asJSON := e.turn
+	asJSON.Params.Format = &plugin.OutputFormat{}
+	e.model.Enqueue(modeltest.Text("{}"))
+	_, err := e.engine.Run(t.Context(), asJSON)
+	e.must(err)
+	e.add(plugin.Assistant, plugin.Part{Text: "{}"})
+	e.say("as words")
+	e.send(modeltest.Text("words"), "revised")
 }
 
 func TestClaudeTakesOverALongToolLoopInRealTurns(t *testing.T) {

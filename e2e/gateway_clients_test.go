@@ -153,11 +153,13 @@ func (c clientTrial) parallelTools() {
 
 func (c clientTrial) schema() {
 	schema := object{"type": "object", "properties": object{"knots": object{"type": "integer"}}, "required": []string{"knots"}, "additionalProperties": false}
-	c.model.Enqueue(modeltest.Text("```json\n", `{"knots": 12}`, "\n```"))
-	if got := c.take(object{"text": "How fast?", "schema": schema}); got.Text != `{"knots": 12}` {
+	c.model.Enqueue(modeltest.Text("Let me see.").Then(modeltest.Call("StructuredOutput", `{"knots": 12}`)))
+	if got := c.take(object{"text": "How fast?", "schema": schema}); got.Text != `{"knots":12}` {
 		c.Errorf("got %+v", got)
 	}
-	assertSeen(c, c.model.Last(), 1, `"required":["knots"]`)
+	if body := string(c.model.Last().Body); strings.Count(body, `"required":["knots"]`) != 1 {
+		c.Errorf("the schema is not once in %s", body)
+	}
 	c.model.Always(modeltest.Text(`{"knots": "plenty"}`))
 	if got := c.take(object{"text": "How fast?", "schema": schema}); got.Error != "InternalServerError" || len(got.Deltas) > 0 {
 		c.Errorf("an answer that breaks the schema gave %+v", got)
@@ -222,8 +224,8 @@ func TestGatewayKeepsARealAgentGoingThroughA429(t *testing.T) {
 			}
 			last := fallback.Last()
 			assertSeen(t, last, 1, "Do the three steps.", "did-21-one", "did-21-two", "did-21-three")
-			// As tool results, and not in a history block, they came to one process that waited for them.
-			if results := last.ToolResults(); len(results) != 2 || primary.Count() != 2 || fallback.Count() != 3 {
+			// The API's step too is a real call and result.
+			if results := last.ToolResults(); len(results) != 3 || primary.Count() != 2 || fallback.Count() != 3 {
 				t.Errorf("after %d calls to the API and %d to the CLI's model, that had the results %+v\n%s", primary.Count(), fallback.Count(), results, g.stderr.String())
 			}
 		})

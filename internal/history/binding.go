@@ -14,7 +14,8 @@ type Binding struct {
 	// Head is the digest of a resent history through Cursor, which counts the
 	// client's messages and not the store's.
 	Head string `json:"head,omitzero"`
-	// Replaced says that the CLI's session ends with an answer that has been regenerated.
+	// Replaced says that the CLI's session ends with a turn that the conversation has in another
+	// form: one that was regenerated or repaired, or that pinch added notes to.
 	Replaced bool `json:"replaced,omitzero"`
 	// Floor is the last message from before a change of identity. No message up to
 	// it is ever given to this backend again, though a summary of them may be.

@@ -60,6 +60,18 @@ func linesOf(prompt plugin.Prompt, launch *plugin.Launch) (lines []historyLine, 
 	return lines, points
 }
 
+// restoreCalls puts the calls that a prompt's first message answers before its lines, and mends that message's point.
+func restoreCalls(calls []object, prompt plugin.Prompt, lines []historyLine, points map[string]rewindPoint) []historyLine {
+	restored := historyLine{historyID(), plugin.Assistant, calls}
+	if len(prompt.History) > 0 {
+		// An anchor takes time, and a client that has moved on seldom changes this message again.
+		delete(points, prompt.History[0].ID)
+		return append([]historyLine{restored}, lines...)
+	}
+	points[prompt.ID] = rewindPoint{target: historyID(), calls: calls}
+	return []historyLine{anchor(points[prompt.ID].target), restored}
+}
+
 func anchor(id string) historyLine { return historyLine{id, plugin.User, []object{}} }
 
 func (l historyLine) hasCalls() bool {

@@ -88,24 +88,13 @@ func (s *session) prepareFor(prompt plugin.Prompt, reader *turnReader) error {
 			return err
 		}
 		if point.calls != nil {
-			// The first message answers the restored calls, and so takes over their point.
-			restored := historyLine{historyID(), plugin.Assistant, point.calls}
-			point.target = historyID()
-			lines = append([]historyLine{anchor(point.target), restored}, lines...)
-			points[firstID(prompt)] = point
+			lines = restoreCalls(point.calls, prompt, lines, points)
 		}
 	}
 	s.mu.Lock()
 	maps.Copy(s.points, points)
 	s.mu.Unlock()
 	return reader.giveHistory(lines)
-}
-
-func firstID(prompt plugin.Prompt) string {
-	if len(prompt.History) > 0 {
-		return prompt.History[0].ID
-	}
-	return prompt.ID
 }
 
 // instruct gives Claude what it lacks of a prompt's system prompt and schema.

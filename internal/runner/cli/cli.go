@@ -151,6 +151,10 @@ func (r *Runner) send(ctx context.Context, w *worker, in runner.Input, spec *lau
 		return runner.Outcome{}, withVersion(ctx, spec, err)
 	}
 	outcome.Binding = w.bind(plan, outcome.Reply.SessionID, spec)
+	if in.Conversation.Resent && message.hasNotes && w.parked == nil && w.process.CanReplace(message.prompt.ID) {
+		// The client's next history will have the answer, but not what pinch said to get it.
+		outcome.Binding.Replaced = true
+	}
 	r.release(in, w, outcome.Binding.SessionID != "")
 	if w.process.Live() && !isAside(in) {
 		r.restock(spec, in, plan.Resumes())

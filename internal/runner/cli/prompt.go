@@ -82,6 +82,8 @@ type message struct {
 	prompt plugin.Prompt
 	// marks are those that the session gains by the prompt.
 	marks []history.Mark
+	// hasNotes says that pinch has added words of its own to the user's.
+	hasNotes bool
 	// input goes to a parked turn, as the results of its calls.
 	input plugin.Message
 }
@@ -92,7 +94,7 @@ func compose(in runner.Input, spec *launchSpec, plan history.Plan) (m message, e
 	if in.Contract != "" && len(spec.launch.Schema) == 0 {
 		notes = slices.Concat([]plugin.Part{{Text: in.Contract}}, notes)
 	}
-	m.input = plan.Message(notes)
+	m.input, m.hasNotes = plan.Message(notes), len(notes)+len(plan.Draft) > 0
 	if m.input.Parts, err = rules.ApplyToParts(m.input.Parts); err != nil {
 		return m, err
 	}
