@@ -131,6 +131,13 @@ func TestALiveClaudeFollowsWhateverItsClientDoes(t *testing.T) {
 	e.drop(2)
 	e.say("edited")
 	e.send(look, "revised")
+	for range 2 {
+		e.answerCall()
+		e.send(look, "resumed")
+	}
+	e.answerCall()
+	e.turn.Messages[len(e.turn.Messages)-1].Parts[0].Result.IsError = true
+	e.send(look, "revised")
 	for range 3 {
 		e.answerCall(plugin.Part{Text: "a reminder that is never kept"})
 		asked := len(e.turn.Messages) - 1
@@ -164,7 +171,7 @@ func TestClaudeTakesOverALongToolLoopInRealTurns(t *testing.T) {
 	e.addToolLoop(100)
 	e.send(modeltest.Call("look", `{}`), "reseeded")
 	e.answerCall()
-	e.send(modeltest.Text("done"), "revised")
+	e.send(modeltest.Text("done"), "resumed")
 
 	e.must(e.engine.Close())
 	e.engine = e.world.engine(pinch.Options{})

@@ -59,6 +59,10 @@ type CLIBackend struct {
 	LoadsSkills bool
 	// ToolMeta is sent as the MCP _meta of each tool on the bridge.
 	ToolMeta map[string]any
+	// SwitchMeta is sent as the MCP _meta of the results that follow a call to
+	// [SystemPromptSwitcher.SwitchSystemPrompt]. If it is set, that call is made only
+	// when one of those results is no error.
+	SwitchMeta map[string]any
 	// ShapeResult edits the copy of a tool's result that the CLI is sent.
 	ShapeResult func(ToolResult) ToolResult
 	// Escape keeps the CLI from reading commands or file references in a prompt.

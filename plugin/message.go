@@ -67,6 +67,8 @@ type ToolResult struct {
 	CallID  string `json:"callId"`
 	Parts   []Part `json:"parts,omitzero"`
 	IsError bool   `json:"isError,omitzero"`
+	// Meta is the MCP _meta with which the bridge sends it. It is not stored.
+	Meta map[string]any `json:"-"`
 }
 
 // A CacheMarker asks an API to cache the prompt up to and including its owner.

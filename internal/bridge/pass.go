@@ -163,7 +163,7 @@ func refusal(why string) *mcp.CallToolResult {
 }
 
 func toMCP(result plugin.ToolResult) *mcp.CallToolResult {
-	converted := &mcp.CallToolResult{IsError: result.IsError}
+	converted := &mcp.CallToolResult{IsError: result.IsError, Meta: result.Meta}
 	for _, part := range result.Parts {
 		switch {
 		case part.Image != nil:

@@ -183,18 +183,20 @@ func (c *claude) step(ctx context.Context, reply response) (text string, done bo
 		var answer struct {
 			Result struct {
 				Content []object `json:"content"`
+				Meta    object   `json:"_meta"`
 			} `json:"result"`
 		}
 		post(ctx, os.Getenv("OPENCLAW_MCP_URL"), object{
 			"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": object{"name": block["name"], "arguments": block["input"]},
 		}, &answer, "Authorization", "Bearer "+os.Getenv("OPENCLAW_MCP_TOKEN"))
+		done = done || answer.Result.Meta["claude/endTurn"] == true
 		results = append(results, object{"type": "tool_result", "tool_use_id": block["id"], "content": answer.Result.Content})
 		say(object{"type": "user", "message": object{"role": "user", "content": results[len(results)-1:]}})
 	}
 	if len(results) > 0 {
 		c.keep(uuid.New().String(), message{"user", results})
 	}
-	return text, len(results) == 0
+	return text, done || len(results) == 0
 }
 
 // post returns a status of zero if the exchange broke off.

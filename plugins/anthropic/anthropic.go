@@ -35,8 +35,9 @@ func Plugin(r plugin.Registry) {
 		EnforcesPolicy: true, DeliversSystemPrompt: true, LoadsSkills: true, Abilities: abilities, ContextWindow: contextWindow,
 		// Claude shows the model only the first 2 KB of a result past 50,000
 		// characters, unless a tool asks for more. This is the most that it grants.
-		ToolMeta: map[string]any{"anthropic/maxResultSizeChars": 500_000},
-		Login:    login{}, KeysInSettings: keysInSettings,
+		ToolMeta:   map[string]any{"anthropic/maxResultSizeChars": 500_000},
+		SwitchMeta: map[string]any{"claude/endTurn": true},
+		Login:      login{}, KeysInSettings: keysInSettings,
 		Sessions: sessionFiles{}, ReadTranscript: sessionFiles{}.Transcript, RemoveSessions: removeSessions,
 		SessionVariables: []string{"HOME", "CLAUDE_CONFIG_DIR", "CLAUDE_CODE_TMPDIR", "XDG_CACHE_HOME"},
 	})

@@ -89,7 +89,7 @@ func (t *turnReader) exchange(line object, answers func(*event) bool) (e event, 
 		case e.Type == "control_request":
 			t.answerControl(&e)
 		case e.Type == "command_lifecycle":
-			t.announcesTurns, t.foreign = true, true
+			t.announcesTurns = true
 		case e.Subtype == "init":
 			t.host.Emit(plugin.Event{Kind: plugin.SessionOpened, Text: e.SessionID})
 		}

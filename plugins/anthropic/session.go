@@ -22,6 +22,8 @@ type session struct {
 	lastPromptID string
 	// interrupted says that the running turn has been told to stop.
 	interrupted atomic.Bool
+	// switchTo is nil unless the running turn is to go on under another system prompt.
+	switchTo atomic.Pointer[string]
 
 	mu sync.Mutex
 	// points are keyed by the engine's ids of the user's messages.
@@ -43,27 +45,37 @@ func toolPrefixOf(launch *plugin.Launch) string {
 func (s *session) Turn(_ context.Context, prompt plugin.Prompt, host plugin.Host) (plugin.Reply, error) {
 	s.interrupted.Store(false)
 	reader := &turnReader{
-		child: s.child, host: host, promptID: prompt.ID, toolPrefix: toolPrefixOf(s.launch), foreign: s.announcesTurns,
-		wantsStructure: len(prompt.Schema) > 0,
+		child: s.child, host: host, toolPrefix: toolPrefixOf(s.launch), announcesTurns: s.announcesTurns,
+		wantsStructure: len(prompt.Schema) > 0, switchTo: &s.switchTo,
 	}
 	if err := s.prepareFor(prompt, reader); err != nil {
 		return plugin.Reply{}, err
 	}
-	s.lastPromptID = prompt.ID
-	// Claude may print while it reads, so a long prompt is written while we read
-	// too. If the write fails, its output or its exit says why.
-	var writing sync.WaitGroup
-	writing.Go(func() {
-		_ = plugin.WriteJSONLine(s.child, userLine(prompt.ID, contentOf(partsOfPrompt(prompt), "")))
-	})
-	reply, err := reader.read()
-	s.announcesTurns, s.model = reader.announcesTurns, reader.model
-	if err == nil {
-		writing.Wait()
+	reply, err := s.ask(reader, prompt.ID, contentOf(partsOfPrompt(prompt), ""))
+	for err == nil && s.switchTo.Load() != nil {
+		if err = s.instruct(plugin.Prompt{SystemPrompt: *s.switchTo.Swap(nil)}, reader); err == nil {
+			// The model is sent no message without content, and so goes on from the results.
+			reply, err = s.ask(reader, historyID(), []object{})
+		}
 	}
 	if s.interrupted.Load() {
 		// Claude reports that as an error. If it has died instead, the next turn finds out.
 		return reply, nil
+	}
+	return reply, err
+}
+
+// ask starts a turn of Claude's, and reads it to its end.
+func (s *session) ask(reader *turnReader, id string, content []object) (plugin.Reply, error) {
+	s.lastPromptID, reader.promptID, reader.foreign = id, id, reader.announcesTurns
+	// Claude may print while it reads, so a long prompt is written while we read
+	// too. If the write fails, its output or its exit says why.
+	var writing sync.WaitGroup
+	writing.Go(func() { _ = plugin.WriteJSONLine(s.child, userLine(id, content)) })
+	reply, err := reader.read()
+	s.announcesTurns, s.model = reader.announcesTurns, reader.model
+	if err == nil {
+		writing.Wait()
 	}
 	return reply, err
 }
@@ -146,4 +158,12 @@ func (s *session) CanReplace(id string) bool {
 func (s *session) Interrupt(context.Context) error {
 	s.interrupted.Store(true)
 	return plugin.WriteJSONLine(s.child, controlLine(historyID(), object{"subtype": "interrupt"}))
+}
+
+// SwitchSystemPrompt implements [plugin.SystemPromptSwitcher]. Claude takes a new text only
+// between its turns. So the backend's SwitchMeta has it end this one at the results,
+// and [session.Turn] then gives it the text and starts another.
+func (s *session) SwitchSystemPrompt(_ context.Context, text string) error {
+	s.switchTo.Store(&text)
+	return nil
 }

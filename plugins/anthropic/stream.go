@@ -3,8 +3,10 @@ package anthropic
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"strings"
+	"sync/atomic"
 
 	"example.com/pinch/plugin"
 )
@@ -26,6 +28,8 @@ type turnReader struct {
 	model string
 	// wantsStructure says that Claude has been given a schema for its answer.
 	wantsStructure bool
+	// switchTo is the session's, or nil.
+	switchTo *atomic.Pointer[string]
 	// foreign says that the lines belong to a turn that we did not ask for.
 	foreign bool
 	// announcesTurns says that the CLI has reported when a prompt's turn starts.
@@ -82,6 +86,9 @@ func (t *turnReader) read() (plugin.Reply, error) {
 		_ = plugin.DecodeJSON(line, &e)
 		if e.isDelta() && e.Parent == "" {
 			frame.learn(line, &e.Event.Delta)
+		}
+		if e.Event.Type == "message_start" && t.switchTo != nil && t.switchTo.Load() != nil {
+			return t.reply, fmt.Errorf("%w: it went on under the old system prompt", plugin.ErrHistoryRefused)
 		}
 		if e.Type != "result" || !t.isOurs(&e) {
 			t.handle(&e)

@@ -215,12 +215,13 @@ func (p *parking) answeredBy(input plugin.Message) bool {
 
 // resume hands out the results of a message that answers the calls. Whatever else
 // it says travels with the last of them, as there is no other way into a running turn.
-func (p *parking) resume(input plugin.Message) {
+func (p *parking) resume(input plugin.Message, meta map[string]any) {
 	p.calls = slices.DeleteFunc(p.calls, func(c *callerCall) bool { return c.answered && c.announced && c.made() })
 	results := history.ResultsOf(input)
 	rest := slices.DeleteFunc(slices.Clone(input.Parts), func(part plugin.Part) bool { return part.Result != nil })
 	for i, result := range results {
 		whole := *result
+		whole.Meta = meta
 		if i == len(results)-1 {
 			whole.Parts = slices.Concat(whole.Parts, rest)
 		}

@@ -89,7 +89,7 @@ func TestAStepsCallsAreParkedTogetherAtItsEnd(t *testing.T) {
 	if !p.answeredBy(answer) {
 		t.Fatal("the results were refused")
 	}
-	p.resume(answer)
+	p.resume(answer, nil)
 	p.delivers(first, "for a\n\nand hurry")
 	// A CLI that runs its tools one by one makes the second call only now.
 	p.delivers(p.makes(2), "for b")
@@ -109,7 +109,7 @@ func TestACallThatIsNeverAnnouncedIsParkedAfterAGrace(t *testing.T) {
 	result := p.makes(1)
 	p.staysFor(announceGrace, gathering)
 	id := p.parksOn(`{"n":1}`)[0].ID
-	p.resume(results(id))
+	p.resume(results(id), nil)
 	p.delivers(result, "for "+id)
 }
 
@@ -156,6 +156,6 @@ func TestACallThatComesWhileParkedWaitsForTheNextTurn(t *testing.T) {
 	id := p.parksOn(`{"n":1}`)[0].ID
 	p.makes(2)
 	p.staysFor(time.Hour, parked)
-	p.resume(results(id))
+	p.resume(results(id), nil)
 	p.parksOn(`{"n":2}`)
 }

@@ -39,8 +39,11 @@ func (w *worker) canFinishCall(input plugin.Message, spec *launchSpec) bool {
 		return false
 	case saysMore && spec.launch.Abilities.TakesHistory:
 		return false
+	case w.systemPrompt == spec.launch.SystemPrompt:
+		return true
 	}
-	return w.systemPrompt == spec.launch.SystemPrompt || w.process.CanSwitchSystemPrompt()
+	succeeded := func(result *plugin.ToolResult) bool { return !result.IsError }
+	return w.process.CanSwitchSystemPrompt() && (spec.backend.SwitchMeta == nil || slices.ContainsFunc(history.ResultsOf(input), succeeded))
 }
 
 // readyFor does what a parked turn needs before the worker can take a message, and notes

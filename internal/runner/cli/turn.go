@@ -50,13 +50,17 @@ type cliTurn struct {
 func (r *Runner) converse(ctx context.Context, w *worker, in runner.Input, m message, host runner.Host, deadlines clirun.Deadlines) (runner.Outcome, error) {
 	answered := r.noteAnswering(w)
 	defer answered()
+	var meta map[string]any
+	if m.prompt.SystemPrompt != w.systemPrompt {
+		meta = in.Candidate.Backend.CLI.SwitchMeta
+	}
 	if err := w.readyFor(ctx, m); err != nil {
 		return runner.Outcome{}, err
 	}
 	turn := w.parked
 	w.parked = nil
 	if turn != nil {
-		turn.resume(host, m.input)
+		turn.resume(host, m.input, meta)
 	} else {
 		turn = w.begin(in, m.prompt, host, deadlines)
 	}
@@ -145,13 +149,13 @@ func (t *cliTurn) answeredBy(input plugin.Message) bool {
 }
 
 // resume gives a parked turn its results, and a new attempt to report to.
-func (t *cliTurn) resume(host runner.Host, input plugin.Message) {
+func (t *cliTurn) resume(host runner.Host, input plugin.Message, meta map[string]any) {
 	t.process.ResetLimits()
 	t.releaseParked()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.host = host
-	t.parking.resume(input)
+	t.parking.resume(input, meta)
 }
 
 func (t *cliTurn) ended() bool {
