@@ -160,13 +160,14 @@ func TestTheCLISessionsThatAWindowLeavesBehindAreRemoved(t *testing.T) {
 		slide(text)
 	}
 	w.stop()
-	w.sql(`UPDATE cli_sessions SET remove_after = remove_after - ?`, time.Minute.Milliseconds())
+	w.sql(`UPDATE cli_sessions SET remove_after = remove_after - ?`, (2 * time.Hour).Milliseconds())
 	_, err := w.engine().Sessions(pinch.SessionFilter{})
 	w.must(err)
 	w.stop()
 	equal(t, "copies of an old message (ours)", len(w.filesHolding("words-2")), 1)
 	equal(t, "copies of the newest (ours and the CLI's)", len(w.filesHolding("words-4")), 2)
 
-	w.must(w.engine().DeleteSession(t.Context(), "", slide("words-5").SessionID))
+	sessionID := slide("words-5").SessionID
+	w.must(w.engine().DeleteSession(t.Context(), "", sessionID))
 	w.expectErased("words-")
 }
