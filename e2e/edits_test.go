@@ -23,7 +23,7 @@ func TestTheModelSeesTheClientsHistoryWhateverItsEdits(t *testing.T) {
 		cli    cli
 		fixed  uint64
 		rounds int
-	}{{claudeCLI, 3, 2}} {
+	}{{claudeCLI, 3, 2}, {codexCLI, 1, 1}, {geminiCLI, 1, 1}} {
 		t.Run(row.cli.program, func(t *testing.T) {
 			t.Parallel()
 			seeds.Run(t, row.fixed, func(t *testing.T, random *rand.Rand, seed uint64) {
@@ -58,6 +58,7 @@ func edits() []edit {
 		{"mask old results", func(e *editingClient) { e.maskResults(); e.goOn() }},
 		{"slide the window", func(e *editingClient) { e.goOn(); e.slide() }},
 		{"add a message that is never kept", func(e *editingClient) { e.goOn(); e.unkept = e.fresh("Reminder") }},
+		{"bring parallel calls from elsewhere", (*editingClient).bringCalls},
 		{"fork, or return", (*editingClient).switchBranch},
 		{"ask another backend", func(e *editingClient) { e.goOn(); e.client.model = "api/model" }},
 		{"kill the CLI", func(e *editingClient) { e.signalCLI(e.cli, syscall.SIGKILL); e.goOn() }},
@@ -134,6 +135,19 @@ func (e *editingClient) goOnWithImage() {
 	e.history[len(e.history)-1].Images = []modeltest.Image{{MediaType: "image/png", Data: data.Bytes()}}
 }
 
+// bringCalls adds a step that never passed through pinch.
+func (e *editingClient) bringCalls() {
+	e.goOn()
+	step := modeltest.Message{Role: "assistant"}
+	for range 2 {
+		call := callLookup(e.fresh("Key")).ToolCalls[0]
+		call.ID = fmt.Sprint("call_", e.texts)
+		step.ToolCalls = append(step.ToolCalls, call)
+	}
+	e.history = append(e.history, step)
+	e.goOn()
+}
+
 func (e *editingClient) reword(i int) { e.history[i].Text = e.fresh("Edit") }
 
 // drop removes the last n messages, unless that is more than there are.
@@ -178,6 +192,11 @@ func (e *editingClient) switchBranch() {
 // drawReply is text, or up to three calls at once, or both.
 func (e *editingClient) drawReply() (reply modeltest.Reply) {
 	calls := []int{0, 0, 0, 1, 1, 2, 3}[e.random.IntN(7)]
+	// Gemini CLI gives a client parallel calls one request at a time, and Codex in any
+	// order. So that client's history would not be the model's.
+	if e.client.model == geminiCLI.ref() || e.client.model == codexCLI.ref() {
+		calls = min(calls, 1)
+	}
 	if calls == 0 || e.random.IntN(2) == 0 {
 		reply = modeltest.Text(e.fresh("Answer"))
 	}

@@ -19,48 +19,54 @@ import (
 // additions are all that a backend may add to a client's request. An API adds nothing.
 type additions struct {
 	toolPrefix string
-	// The rest are regular expressions: for the system prompt, for the first message, and for any that has an image.
-	system, opening, besideImage []string
+	// The rest are regular expressions for the text in that place.
+	inSystem, inResult, afterResults, besideImage string
 }
 
 func (c cli) additions() additions {
 	return map[string]additions{
 		"claude": {
 			toolPrefix:  "mcp__openclaw__",
-			system:      []string{`^x-anthropic-billing-header: .*\n`, `^You are a Claude agent, built on Anthropic's Claude Agent SDK\.\n`},
-			besideImage: []string{`(?m)^\[Image: source: \S+\]$`},
+			inSystem:    `^x-anthropic-billing-header: .*\nYou are a Claude agent, built on Anthropic's Claude Agent SDK\.\n`,
+			besideImage: `(?m)^\[Image: source: \S+\]$`,
 		},
-		"codex": {},
-		"gemini": {
-			toolPrefix: "mcp_openclaw_",
-			opening:    []string{`(?s)^<session_context>.*?</session_context>`},
+		"codex": {
+			inResult:    `^Wall time: [\d.]+ seconds\nOutput:\n`,
+			besideImage: `(?m)^(<image name=\[Image #\d+\] path="\S+">|</image>)$`,
 		},
+		// It takes no empty prompt.
+		"gemini": {toolPrefix: "mcp_openclaw_", afterResults: `(?m)^ $`},
 	}[c.program]
 }
 
 // isModelCheck reports whether a call is the one of one token that Claude Code makes before it first changes its system prompt.
 func isModelCheck(request *modeltest.Request) bool { return request.Field("max_tokens") == 1.0 }
 
-func without(text string, patterns []string) string {
-	for _, pattern := range patterns {
-		text = regexp.MustCompile(pattern).ReplaceAllString(text, "")
+func without(text, pattern string) string {
+	return regexp.MustCompile(pattern).ReplaceAllString(text, "")
+}
+
+func (a additions) removeFrom(messages []modeltest.Message) []modeltest.Message {
+	messages = joinNeighbours(messages)
+	for i := range messages {
+		m := &messages[i]
+		for j, result := range m.ToolResults {
+			m.ToolResults[j].Text = without(result.Text, a.inResult)
+		}
+		if len(m.ToolResults) > 0 {
+			m.Text = without(m.Text, a.afterResults)
+		}
+		if len(m.Images) > 0 {
+			m.Text = without(m.Text, a.besideImage)
+		}
 	}
-	return text
+	return messages
 }
 
 // difference says where a request that reached the model departs from a client's
 // system prompt and history. It is empty if they are the same.
 func (a additions) difference(seen *modeltest.Request, system string, history []modeltest.Message) string {
-	messages := slices.Clone(seen.Messages)
-	if len(messages) > 0 {
-		messages[0].Text = without(messages[0].Text, a.opening)
-	}
-	for i, m := range messages {
-		if len(m.Images) > 0 {
-			messages[i].Text = without(m.Text, a.besideImage)
-		}
-	}
-	got := conversationLines(without(seen.System, a.system), messages, func(call modeltest.ToolCall) string {
+	got := conversationLines(without(seen.System, a.inSystem), a.removeFrom(seen.Messages), func(call modeltest.ToolCall) string {
 		if !slices.Contains(seen.Tools, modeltest.Tool{Name: call.Name, Namespace: call.Namespace}) {
 			return call.Name + ", which is not offered,"
 		}
