@@ -162,7 +162,7 @@ func BenchmarkEdits(b *testing.B) {
 			compare(b, func() time.Duration { return turn("hi") },
 				editingSide(b, c, goals.changedPrompt, 0, habit{name: "Follow-up with a changed system prompt", hasClock: true}),
 				editingSide(b, c, goals.changedPrompt, 0, habit{name: "Tool step with a changed system prompt", hasClock: true, usesTools: true}),
-				editingSide(b, c, goals.changedTail, 10, habit{name: "Follow-up with the last message edited", edit: replaceLastMessage}),
+				editingSide(b, c, goals.changedTail, 0, habit{name: "Follow-up with the last message edited", edit: replaceLastMessage}),
 				editingSide(b, c, goals.changedTail, 0, habit{name: "Follow-up with the last message dropped", remind: remindAfter}),
 				editingSide(b, c, goals.changedTail, 0, habit{name: "Tool step with the last message dropped", remind: remindAfter, usesTools: true}))
 		})
@@ -194,7 +194,7 @@ func BenchmarkStoreGrowth(b *testing.B) {
 			w.set("agents.defaults.cliBackends."+claudeCLI.backend, object{"command": self, "env": object{fakecli.URLVariable: server.URL}})
 			w.chain(claudeCLI.ref())
 			g := w.startGateway()
-			client := newHabitualClient(g, server, h, 500)
+			client := newHabitualClient(g, server, h, 1000)
 			for range 1000 {
 				client.step()
 			}

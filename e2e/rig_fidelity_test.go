@@ -34,8 +34,12 @@ func (c cli) additions() additions {
 			inResult:    `^Wall time: [\d.]+ seconds\nOutput:\n`,
 			besideImage: `(?m)^(<image name=\[Image #\d+\] path="\S+">|</image>)$`,
 		},
-		// It takes no empty prompt.
-		"gemini": {toolPrefix: "mcp_openclaw_", afterResults: `(?m)^ $`},
+		"gemini": {
+			toolPrefix: "mcp_openclaw_",
+			inResult:   `^<untrusted_context>\n|\n</untrusted_context>$`,
+			// It takes no empty prompt.
+			afterResults: `(?m)^ $`,
+		},
 	}[c.program]
 }
 
