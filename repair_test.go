@@ -65,6 +65,19 @@ func TestAnAnswerThatMissesTheSchemaIsRepairedUnseen(t *testing.T) {
 	}
 }
 
+func TestAnAPIsJSONIsStreamedAsItComes(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.api.Enqueue(modeltest.Text(`{"n"`, `:1}`))
+	var pieces []string
+	w.answer(pinch.Turn{Plain: true, Message: "count", Model: api, Params: wantsNumber(), NoReset: true, OnEvent: func(event pinch.Event) {
+		if event.Kind == pinch.TextEvent {
+			pieces = append(pieces, event.Text)
+		}
+	}})
+	equal(t, "the pieces", strings.Join(pieces, " "), `{"n" :1}`)
+}
+
 func TestASecondMissAdvancesTheChain(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)

@@ -69,12 +69,18 @@ func newHost(ctx context.Context, cancel context.CancelCauseFunc, brief runner.B
 		Transform: brief.Candidate.Backend.Output, Silent: !brief.Plain,
 		// Some APIs and models take no stop sequences, or only a few.
 		Stop: h.request.Params.Stop,
-		// Text is shown as it comes only if it is sure to be part of a valid answer.
-		// Even an API that is sent the contract may ignore it.
-		Hold: h.request.Contract.Binds(),
+		Hold: h.holdsText(),
 		Show: func(text string) { h.queue(progress.Event{Kind: progress.Text, Text: text}) },
 	})
 	return h
+}
+
+// holdsText reports whether text must wait until the answer is known to meet the caller's contract.
+// JSON streams from an API, which nearly always enforces it, unless words may come before a tool.
+func (h *host) holdsText() bool {
+	contract := h.request.Contract
+	streamsJSON := !contract.Choice.Required && h.brief.Candidate.Backend.Can.TakeParams && !h.brief.Tools.HasOurs() && h.feed.HasListener()
+	return contract.Binds() && !streamsJSON
 }
 
 func (h *host) queue(event progress.Event) {

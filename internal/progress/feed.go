@@ -123,3 +123,6 @@ func (f *Feed) Close() {
 	f.mu.Unlock()
 	f.Flush()
 }
+
+// HasListener reports whether anyone gets the events.
+func (f *Feed) HasListener() bool { return f.listener.Deliver != nil }
