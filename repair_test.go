@@ -71,7 +71,7 @@ func TestAnAPIsJSONIsStreamedAsItComes(t *testing.T) {
 	w.api.Enqueue(modeltest.Text(`{"n"`, `:1}`))
 	var pieces []string
 	w.answer(pinch.Turn{Plain: true, Message: "count", Model: api, Params: wantsNumber(), NoReset: true, OnEvent: func(event pinch.Event) {
-		if event.Kind == pinch.TextEvent {
+		if event.Kind == pinch.Text {
 			pieces = append(pieces, event.Text)
 		}
 	}})
