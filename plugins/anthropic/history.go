@@ -28,8 +28,8 @@ type historyLine struct {
 // A rewindPoint says how to make a session forget a user's message.
 //
 // Claude refuses to cut between a call and its result. So each assistant's message with
-// calls follows an anchor, a user's message with no content, which the model is not
-// sent. To forget the results, Claude cuts at the anchor and is given the calls again.
+// calls follows a bookmark, a user's message with no content, which the model is not
+// sent. To forget the results, Claude cuts at the bookmark and is given the calls again.
 type rewindPoint struct {
 	// target is the id at which Claude cuts.
 	target string
@@ -52,7 +52,7 @@ func linesOf(prompt plugin.Prompt, launch *plugin.Launch) (lines []historyLine, 
 			addPoint(message.ID, line.id)
 		case line.hasCalls() && revises(launch):
 			beforeResults = &rewindPoint{target: historyID(), calls: line.content}
-			lines = append(lines, anchor(beforeResults.target))
+			lines = append(lines, bookmark(beforeResults.target))
 		}
 		lines = append(lines, line)
 	}
@@ -64,15 +64,15 @@ func linesOf(prompt plugin.Prompt, launch *plugin.Launch) (lines []historyLine, 
 func restoreCalls(calls []object, prompt plugin.Prompt, lines []historyLine, points map[string]rewindPoint) []historyLine {
 	restored := historyLine{historyID(), plugin.Assistant, calls}
 	if len(prompt.History) > 0 {
-		// An anchor takes time, and a client that has moved on seldom changes this message again.
+		// A bookmark takes time, and a client that has moved on seldom changes this message again.
 		delete(points, prompt.History[0].ID)
 		return append([]historyLine{restored}, lines...)
 	}
 	points[prompt.ID] = rewindPoint{target: historyID(), calls: calls}
-	return []historyLine{anchor(points[prompt.ID].target), restored}
+	return []historyLine{bookmark(points[prompt.ID].target), restored}
 }
 
-func anchor(id string) historyLine { return historyLine{id, plugin.User, []object{}} }
+func bookmark(id string) historyLine { return historyLine{id, plugin.User, []object{}} }
 
 func (l historyLine) hasCalls() bool {
 	return slices.ContainsFunc(l.content, func(block object) bool { return block["type"] == "tool_use" })
@@ -145,7 +145,7 @@ func writeTranscript(launch *plugin.Launch) error {
 	if lines[count-1].role == plugin.User {
 		// Claude closes such a transcript with an answer of its own, which is cut off again.
 		prompt.Replaces = historyID()
-		lines = append(lines, anchor(prompt.Replaces))
+		lines = append(lines, bookmark(prompt.Replaces))
 	}
 	if err := writeRows(launch, lines); err != nil {
 		return errors.Join(plugin.ErrHistoryRefused, err)

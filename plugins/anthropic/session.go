@@ -134,7 +134,7 @@ func (s *session) instruct(prompt plugin.Prompt, reader *turnReader) error {
 	return err
 }
 
-// pointOf also serves for the anchor with which a written transcript ends.
+// pointOf also serves for the bookmark with which a written transcript ends.
 func (s *session) pointOf(id string) rewindPoint {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -183,14 +183,14 @@ func (c *conversation) current() []link {
 	}
 	rewound := map[string]bool{}
 	return slices.DeleteFunc(c.links, func(l link) bool {
-		if !onLine[l.id] && (rewound[l.parent] || onLine[l.parent] && (l.isPrompt() || l.isAnchor())) {
+		if !onLine[l.id] && (rewound[l.parent] || onLine[l.parent] && (l.isPrompt() || l.isBookmark())) {
 			rewound[l.id] = true
 		}
 		return rewound[l.id]
 	})
 }
 
-func (l link) isAnchor() bool { return len(l.Parts) == 0 && versionOf(l.id) == ownHistoryVersion }
+func (l link) isBookmark() bool { return len(l.Parts) == 0 && versionOf(l.id) == ownHistoryVersion }
 
 func (l link) isPrompt() bool {
 	return l.Role == plugin.User && len(l.Parts) > 0 && l.Parts[0].Result == nil
