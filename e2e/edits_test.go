@@ -61,7 +61,7 @@ func edits() []edit {
 		{"bring parallel calls from elsewhere", (*editingClient).bringCalls},
 		{"fork, or return", (*editingClient).switchBranch},
 		{"ask another backend", func(e *editingClient) { e.goOn(); e.client.model = "api/model" }},
-		{"kill the CLI", func(e *editingClient) { e.signalCLI(e.cli, syscall.SIGKILL); e.goOn() }},
+		{"kill the CLI", func(e *editingClient) { e.killCLIs(); e.goOn() }},
 	}
 }
 
@@ -187,6 +187,13 @@ func (e *editingClient) switchBranch() {
 	}
 	e.history, e.otherBranch = next, e.history
 	e.goOn()
+}
+
+func (e *editingClient) killCLIs() {
+	for _, pid := range e.client.gateway.livePIDs("idle", "parked", "spare") {
+		_ = syscall.Kill(-pid, syscall.SIGKILL) // It may have just gone.
+		e.await("a killed CLI to go", func() bool { return syscall.Kill(pid, 0) != nil })
+	}
 }
 
 // drawReply is text, or up to three calls at once, or both.

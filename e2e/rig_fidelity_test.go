@@ -28,6 +28,7 @@ func (c cli) additions() additions {
 		"claude": {
 			toolPrefix:  "mcp__openclaw__",
 			inSystem:    `^x-anthropic-billing-header: .*\nYou are a Claude agent, built on Anthropic's Claude Agent SDK\.\n`,
+			inResult:    `\n\[Image: source: \S+\]$`,
 			besideImage: `(?m)^\[Image: source: \S+\]$`,
 		},
 		"codex": {
@@ -36,7 +37,7 @@ func (c cli) additions() additions {
 		},
 		"gemini": {
 			toolPrefix: "mcp_openclaw_",
-			inResult:   `^<untrusted_context>\n|\n</untrusted_context>$`,
+			inResult:   `^<untrusted_context>\n|\n</untrusted_context>(\n\[Tool '\w+' provided the following image data with mime-type: \S+\])?$`,
 			// It takes no empty prompt.
 			afterResults: `(?m)^ $`,
 		},
