@@ -82,4 +82,6 @@ type Reply struct {
 	Stop          StopReason
 	// StopText is the sequence that matched, with StopSequence.
 	StopText string
+	// WornOut asks that a live process get no further turn. A new one resumes its session.
+	WornOut bool
 }

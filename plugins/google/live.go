@@ -61,6 +61,7 @@ func (s *liveSession) Turn(ctx context.Context, prompt plugin.Prompt, host plugi
 	if err != nil {
 		return reply, err
 	}
+	reply.WornOut = s.loads.Load() >= maxLoads
 	return markCut(reply, s.record.path), nil
 }
 
@@ -72,9 +73,6 @@ func (s *liveSession) bringUpToDate(ctx context.Context, systemPrompt promptFile
 		return nil
 	case s.mayChangeMode() && systemPrompt.added == s.systemPrompt.added:
 		return s.switchTo(ctx, systemPrompt)
-	}
-	if s.loads.Load() >= maxLoads {
-		return fmt.Errorf("%w: the process has loaded its session too often", plugin.ErrHistoryRefused)
 	}
 	if err := s.write(systemPrompt); err != nil {
 		return err

@@ -113,7 +113,8 @@ func (r *Runner) Run(ctx context.Context, in runner.Input, host runner.Host) (ru
 			return runner.Outcome{}, runner.Internal(err)
 		}
 		outcome, err := r.send(ctx, w, in, spec, plan, host)
-		if !errors.Is(err, plugin.ErrHistoryRefused) || ctx.Err() != nil || !plan.Resumes() && !spec.launch.Abilities.TakesHistory {
+		wasLastResort := !plan.Resumes() && !spec.launch.Abilities.TakesHistory
+		if !errors.Is(err, plugin.ErrHistoryRefused) || ctx.Err() != nil || wasLastResort {
 			return outcome, err
 		}
 		// A new session may take what an old one did not, and any takes a block of text.
@@ -155,7 +156,7 @@ func (r *Runner) send(ctx context.Context, w *worker, in runner.Input, spec *lau
 		// The client's next history will have the answer, but not what pinch said to get it.
 		outcome.Binding.Replaced = true
 	}
-	r.release(in, w, outcome.Binding.SessionID != "")
+	r.release(in, w, outcome.Binding.SessionID != "" && !outcome.Reply.WornOut)
 	if w.process.Live() && !isAside(in) {
 		r.restock(spec, in, plan.Resumes())
 	}

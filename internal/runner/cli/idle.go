@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"example.com/pinch/internal/panics"
 	"example.com/pinch/internal/pool"
 	"example.com/pinch/internal/proc"
 	"example.com/pinch/internal/runner"
@@ -59,7 +60,18 @@ func isFirstTurn(in runner.Input) bool {
 
 // keepToBudget measures the waiting processes, and ends those that do not fit. It
 // reports whether any were waiting.
-func (r *Runner) keepToBudget() bool {
+func (r *Runner) keepToBudget() (anyWaiting bool) {
+	err := panics.Catch(func() error {
+		anyWaiting = r.endOverBudget()
+		return nil
+	})
+	if err != nil {
+		r.Log.Error("cannot measure the waiting CLIs", "error", err)
+	}
+	return anyWaiting
+}
+
+func (r *Runner) endOverBudget() (anyWaiting bool) {
 	var pids []int
 	for _, w := range r.waiters() {
 		pids = append(pids, w.PID)

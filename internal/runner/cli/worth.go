@@ -99,7 +99,7 @@ func overCount(ranked []waiter, places, running int) (surplus []waiter) {
 // in one process.
 func overBudget(ranked []waiter, budget int64) (surplus []waiter) {
 	for i, w := range ranked {
-		if i > 0 && w.MemoryBytes > budget {
+		if i > 0 && w.MemoryBytes > max(budget, 0) {
 			surplus = append(surplus, w)
 		} else {
 			budget -= w.MemoryBytes
