@@ -27,7 +27,7 @@ func (w *world) liveBackend(session scriptedSession) {
 	w.options.Plugins = append(w.options.Plugins, func(registry plugin.Registry) {
 		registry.RegisterLiveProtocol("scripted", func(context.Context, plugin.Child, *plugin.Launch) (plugin.LiveSession, error) { return session, nil })
 		registry.RegisterCLIBackend(plugin.CLIBackend{
-			ID: "x", Defaults: plugin.CLIConfig{Command: "cat", LiveSession: "scripted", ReseedFromRaw: new(true)},
+			ID: "x", Defaults: plugin.CLIConfig{Command: "/bin/cat", LiveSession: "scripted", ReseedFromRaw: new(true)},
 			Abilities: func(plugin.Launch) plugin.SessionAbilities { return plugin.SessionAbilities{TakesHistory: true} },
 		})
 	})

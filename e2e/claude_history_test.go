@@ -3,8 +3,11 @@
 package e2e
 
 import (
+	"bytes"
 	"encoding/json/jsontext"
 	"fmt"
+	"image"
+	"image/png"
 	"regexp"
 	"slices"
 	"strings"
@@ -162,6 +165,18 @@ func TestALiveClaudeFollowsWhateverItsClientDoes(t *testing.T) {
 	e.add(plugin.Assistant, plugin.Part{Text: "{}"})
 	e.say("as words")
 	e.send(modeltest.Text("words"), "revised")
+
+	e.say("with a forced call")
+	for range 2 {
+		forced := e.turn
+		forced.Params.ToolChoice.Name = "look"
+		e.model.Enqueue(look)
+		result, err := e.engine.Run(t.Context(), forced)
+		e.must(err)
+		e.add(plugin.Assistant, plugin.Part{Call: &result.ToolCalls[0]})
+		e.answerCall()
+	}
+	e.send(modeltest.Text("unforced"), "revised")
 }
 
 func TestClaudeTakesOverALongToolLoopInRealTurns(t *testing.T) {
@@ -223,4 +238,59 @@ func TestClaudeIsHeldToASchemaByItsOwnOption(t *testing.T) {
 	_, err := e.engine.Run(t.Context(), turn)
 	e.must(err)
 	assertSeen(t, e.model.Last(), 1, "x-vendor")
+}
+
+func TestAStructuredAnswerIsTextInAResentHistory(t *testing.T) {
+	t.Parallel()
+	e := newEditor(newWorld(t))
+	e.say("How old?")
+	withSchema := e.turn
+	withSchema.Params.Format = &plugin.OutputFormat{Schema: jsontext.Value(`{"type":"object"}`)}
+	e.model.Enqueue(modeltest.Call("StructuredOutput", `{"age":7}`))
+	result, err := e.engine.Run(t.Context(), withSchema)
+	e.must(err)
+	e.add(plugin.Assistant, plugin.Part{Text: result.Text})
+	e.say("In words?")
+	e.send(modeltest.Text("Seven."), "reseeded")
+}
+
+func TestClaudeKeepsItsProcessUnderAnAliasForSeveralModels(t *testing.T) {
+	t.Parallel()
+	e := newEditor(newWorld(t))
+	turn := pinch.Turn{Plain: true, SessionKey: "clock", Model: "claude-cli/haiku", Message: "What time is it?"}
+	for i, how := range []string{"new", "resumed"} {
+		turn.System = []plugin.Part{{Text: fmt.Sprint("The clock says ", i)}}
+		result, err := e.engine.Run(t.Context(), turn)
+		e.must(err)
+		if seen := e.model.Last(); result.Attempts[0].Context.How != how || !strings.HasSuffix(seen.System, turn.System[0].Text) || !strings.Contains(seen.Model, "haiku") {
+			t.Errorf("%s saw %q, by %s", seen.Model, seen.System, toJSON(result.Attempts))
+		}
+	}
+}
+
+func TestClaudeShrinksTheLargeImagesOfAHistory(t *testing.T) {
+	t.Parallel()
+	e := newEditor(newWorld(t))
+	var wide bytes.Buffer
+	e.must(png.Encode(&wide, image.NewGray(image.Rect(0, 0, 9000, 100))))
+	picture := plugin.Part{Image: &plugin.Image{Data: wide.Bytes()}}
+	e.add(plugin.User, plugin.Part{Text: "a panorama"}, picture)
+	e.addToolLoop(2)
+	for _, at := range []int{2, 4} {
+		result := e.turn.Messages[at].Parts[0].Result
+		result.Parts = append(result.Parts, picture)
+	}
+	_, err := e.engine.Run(t.Context(), e.turn)
+	e.must(err)
+	var widths []int
+	for _, message := range e.model.Last().Messages {
+		for _, seen := range message.Images {
+			size, _, err := image.DecodeConfig(bytes.NewReader(seen.Data))
+			e.must(err)
+			widths = append(widths, size.Width)
+		}
+	}
+	if len(widths) != 3 || slices.Max(widths) > 8000 || len(e.model.Last().ToolResults()) != 2 {
+		t.Errorf("the model got images of the widths %v, and the results %v", widths, e.model.Last().ToolResults())
+	}
 }

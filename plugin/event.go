@@ -82,6 +82,8 @@ type Reply struct {
 	Stop          StopReason
 	// StopText is the sequence that matched, with StopSequence.
 	StopText string
+	// KeptOtherwise says that the CLI's session holds the answer in another form than was emitted.
+	KeptOtherwise bool
 	// WornOut asks that a live process get no further turn. A new one resumes its session.
 	WornOut bool
 }

@@ -18,6 +18,8 @@ type attemptReport struct {
 	// process had been waiting.
 	resumed, reusedProcess  bool
 	crashMayMeanLostSession bool
+	// seededFromStore says that a new session was given our transcript, of which another could be given less.
+	seededFromStore bool
 	// began says that the model had started to answer.
 	began bool
 	// ranTools says that a tool ran, or may have.

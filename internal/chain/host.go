@@ -117,6 +117,7 @@ func (h *host) Sending(dispatch runner.Dispatch) error {
 	h.mu.Lock()
 	h.report.context, h.report.resumed, h.report.crashMayMeanLostSession = plan.Context, plan.Resumes(), dispatch.CrashMayMeanLostSession
 	h.report.secrets, h.caveats = slices.Clone(dispatch.Secrets), caveats(h.request, c, plan)
+	h.report.seededFromStore = plan.Context.How == "reseeded" && h.request.SessionKey != ""
 	h.env, h.dir = dispatch.Env, dispatch.Dir
 	h.mu.Unlock()
 

@@ -11,6 +11,9 @@ import (
 // retryTime is how long a candidate with no alternative may spend on passing faults.
 const retryTime = 30 * time.Second
 
+// maxRestarts allows for a session's process and then a spare, which the same blow may have killed.
+const maxRestarts = 2
+
 // A retryBudget decides how long one candidate's passing faults are borne, whether
 // pinch or the CLI does the retrying. It is safe for concurrent use.
 type retryBudget struct {
@@ -61,13 +64,13 @@ func (t *trial) retryAfter(failure *plugin.Failure, report attemptReport) (wait 
 	diedWaiting := report.reusedProcess && (crashed || failure.Reason == plugin.EmptyResponse && !report.began)
 	canStartAfresh := report.resumed && t.lostSession == ""
 	switch {
-	case diedWaiting && !t.restarted:
-		t.restarted = true
+	case diedWaiting && t.restarts < maxRestarts:
+		t.restarts++
 		return 0, true
 	case canStartAfresh && (failure.Reason == plugin.SessionExpired || crashed && report.crashMayMeanLostSession):
 		t.lostSession = "session-expired"
 		return 0, true
-	case failure.Reason == plugin.ContextOverflow && t.lostSession == "" && (report.resumed || report.context.How == "reseeded"):
+	case failure.Reason == plugin.ContextOverflow && t.lostSession == "" && (report.resumed || report.seededFromStore):
 		t.lostSession = "context-overflow"
 		return 0, true
 	case isBlip(failure) && !report.began && !t.hadBlip && t.candidate.Backend.Can.FailCheaply && !t.candidate.WasDown():

@@ -22,8 +22,8 @@ type trial struct {
 	// hasFallback says that the chain lists another candidate after this one.
 	hasFallback bool
 
-	// restarted says that a waiting process, found dead, has been replaced.
-	restarted bool
+	// restarts counts the waiting processes that were found dead, and replaced.
+	restarts int
 	// hadBlip says that a fault has been put down to chance.
 	hadBlip bool
 	// lostSession is why its CLI's session has been given up, if it has.

@@ -86,6 +86,7 @@ func (b Binding) Settle(keptPrompt bool) Binding {
 // and whose answer to it does not count.
 func (b Binding) HoldingInput(c Conversation) Binding {
 	b.Cursor, b.Head, b.Unanswered = c.Record.Last, c.headAt(c.Record.Last), Digest(c.Input)
+	b.Replaced = false
 	return b
 }
 

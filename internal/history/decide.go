@@ -236,6 +236,8 @@ func revise(c Conversation, b Backend, reason string) (Plan, error) {
 		}
 		cut := b
 		cut.Binding.Cursor, cut.Binding.Unanswered = mark.Cursor, ""
+		// What the session holds already is not withheld from it.
+		cut.RawAllowed = b.RawAllowed || b.Binding.Cursor >= c.Record.Last
 		plan, err := resume(c, cut)
 		// After a failure, nothing shows how much of the session is left.
 		plan.WhileSending = new(b.Binding)
@@ -335,8 +337,8 @@ func (b Backend) roomFor(c Conversation) Budget {
 
 // budget returns how much history goes into one prompt of a session.
 func (b Backend) budget(c Conversation) Budget {
-	// After an overflow the estimate has proved too low, so less is sent.
-	if b.Can.TakesHistory && b.Lost != "context-overflow" {
+	// After an overflow the estimate has proved too low, so less is sent. A client must shorten its own history.
+	if b.Can.TakesHistory && (b.Lost != "context-overflow" || c.Resent) {
 		return b.roomFor(c)
 	}
 	const least, most = 12_288, 1 << 20

@@ -134,6 +134,9 @@ func TestWhatABackendIsSent(t *testing.T) {
 			s.Binding.Cursor, s.Marks, s.Can.MaxLiveHistory = 8, []Mark{{ID: "x"}}, 5
 		}}, "reseeded history-edited " + all},
 		{"turns that a CLI may hold without their prompt", []change{failedOn("u3", 4), func(s *situation) { s.Binding.Sent.AfterTurns = true }}, "reseeded unfinished-turn " + all},
+		{"a cut needs no opt-in for what the session held", []change{noRaw, func(s *situation) {
+			s.Binding.OpenCall, s.Marks = true, []Mark{{ID: "x", Cursor: 4}}
+		}}, "revised u3 a3"},
 		{"an answer that was regenerated", []change{func(s *situation) { s.Binding.Replaced = true }}, "reseeded history-edited " + all},
 
 		{"a failed CLI that knows no more than we do", []change{unbound, failedCLIHas("", 0, "u1", "a1", "u2", "a2")}, "reseeded " + all},

@@ -9,8 +9,12 @@ import (
 	"example.com/pinch/plugin"
 )
 
-// maxCallIDBytes is the longest id of a call that every vendor takes.
-const maxCallIDBytes = 64
+const (
+	// maxCallIDBytes is the longest id of a call that every vendor takes.
+	maxCallIDBytes = 64
+	// randomCallIDBytes is the length from which an id is taken to be random. A shorter one may be a count, such as call_0.
+	randomCallIDBytes = 20
+)
 
 // A Mark is a user's message in a live process, back to which its session can be cut.
 type Mark struct {
@@ -49,7 +53,11 @@ const noMark = -1
 // that the session gains by it. Input is the plan's [Plan.Message].
 func Turns(plan Plan, input plugin.Message, offered func(tool string) bool) (plugin.Prompt, []Mark) {
 	turns := plan.turns(input, offered)
-	pairUp(turns, offered)
+	ids := callIDs{used: map[string]bool{}}
+	if plan.Resumes() && plan.held == nil {
+		ids.unseenBefore = plan.conversation.Record.Last
+	}
+	pairUp(turns, offered, ids)
 	turns = alternating(slices.DeleteFunc(turns, func(t turn) bool { return t.held }))
 
 	var history []plugin.PastMessage
@@ -112,14 +120,13 @@ func (p Plan) turns(input plugin.Message, offered func(tool string) bool) (turns
 
 // pairUp leaves only the calls that any vendor takes: each to a tool that is offered,
 // with an id of its own, and answered in order at the start of the next message.
-func pairUp(turns []turn, offered func(tool string) bool) {
+func pairUp(turns []turn, offered func(tool string) bool, ids callIDs) {
 	messages := make([]plugin.Message, len(turns))
 	for i, t := range turns {
 		messages[i] = t.Message
 	}
 	resultOf := PairCalls(messages)
 	answers := map[Place]bool{}
-	usedIDs := map[string]bool{}
 	// results belong to the last assistant's message, and open the next user's.
 	var results []plugin.Part
 	for i, message := range messages {
@@ -133,7 +140,7 @@ func pairUp(turns []turn, offered func(tool string) bool) {
 			case answers[Place{i, j}]:
 			case isAnswered && offered(part.Call.Name):
 				call, result := *part.Call, *messages[place.Message].Parts[place.Part].Result
-				call.ID = portableID(call.ID, usedIDs)
+				call.ID = ids.portable(call.ID)
 				result.CallID, answers[place] = call.ID, true
 				parts, results = append(parts, plugin.Part{Call: &call}), append(results, plugin.Part{Result: &result})
 			case part.Call != nil || part.Result != nil:
@@ -148,16 +155,24 @@ func pairUp(turns []turn, offered func(tool string) bool) {
 	}
 }
 
-// portableID keeps an id unless it is taken, or some vendor would refuse it. The same
+// callIDs hands out the ids of a session's calls.
+type callIDs struct {
+	used map[string]bool
+	// unseenBefore is zero unless the session holds calls that are not in used. It then tells this prompt from others.
+	unseenBefore int
+}
+
+// portable keeps an id unless it may be taken, or some vendor would refuse it. The same
 // conversation always gives the same ids, since a session may hold its start already.
-func portableID(id string, used map[string]bool) string {
+func (c callIDs) portable(id string) string {
 	isOdd := func(r rune) bool {
 		return r != '_' && r != '-' && (r < '0' || r > '9') && (r|0x20 < 'a' || r|0x20 > 'z')
 	}
-	if id == "" || used[id] || len(id) > maxCallIDBytes || strings.ContainsFunc(id, isOdd) {
-		id = "call_" + Hash(id, strconv.Itoa(len(used)))
+	mayBeTaken := c.used[id] || c.unseenBefore > 0 && len(id) < randomCallIDBytes
+	if id == "" || mayBeTaken || len(id) > maxCallIDBytes || strings.ContainsFunc(id, isOdd) {
+		id = "call_" + Hash(id, strconv.Itoa(len(c.used)), strconv.Itoa(c.unseenBefore))
 	}
-	used[id] = true
+	c.used[id] = true
 	return id
 }
 

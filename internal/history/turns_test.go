@@ -181,3 +181,22 @@ func TestASessionThatIsCutBackHoldsWhatANewOneWould(t *testing.T) {
 		}
 	})
 }
+
+func TestEachCatchUpGivesARepeatedCallIDANewOne(t *testing.T) {
+	var ids []string
+	for _, id := range []string{"call_0", "functions.look:0"} {
+		run := plugin.Part{Call: &plugin.ToolCall{ID: id, Name: "look"}, Result: &plugin.ToolResult{CallID: id}}
+		messages := conversation("u1", "a1")
+		for range 2 {
+			s := newSituation()
+			s.Can.TakesHistory, s.Binding.Cursor = true, len(messages)
+			messages = append(messages, conversation("u")[0], plugin.Message{Role: plugin.Assistant, Parts: []plugin.Part{run, {Text: "a"}}})
+			s.Record = RecordOf("", messages)
+			prompt, _ := Turns(s.decide(t), s.Input, isLook)
+			ids = append(ids, prompt.History[1].Parts[0].Call.ID)
+		}
+	}
+	if len(slices.Compact(slices.Sorted(slices.Values(ids)))) != 4 {
+		t.Errorf("got %q", ids)
+	}
+}

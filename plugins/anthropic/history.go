@@ -96,7 +96,7 @@ func historyID() string {
 
 func contentOf(parts []plugin.Part, toolPrefix string) []object {
 	content := make([]object, 0, len(parts))
-	for _, part := range parts {
+	for _, part := range withLargeImagesOutside(parts) {
 		switch call, result := part.Call, part.Result; {
 		case call != nil:
 			args := call.Args
@@ -161,6 +161,9 @@ func writeTranscript(launch *plugin.Launch) error {
 // writableCount returns how many messages can go into a transcript. Claude takes one that
 // ends with a call or a user's message for an interrupted turn, and adds to it.
 func writableCount(history []plugin.PastMessage, canCutBack bool) int {
+	if large := slices.IndexFunc(history, hasImageToShrink); large >= 0 {
+		history = history[:large]
+	}
 	isCall := func(part plugin.Part) bool { return part.Call != nil }
 	for i, message := range slices.Backward(history) {
 		isWholeAnswer := message.Role == plugin.Assistant && !slices.ContainsFunc(message.Parts, isCall)

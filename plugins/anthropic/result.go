@@ -86,6 +86,7 @@ func (t *turnReader) takeResult(result *event) {
 		// As a step of its own, it is kept apart from any words before it.
 		t.host.Emit(plugin.Event{Kind: plugin.StepStarted})
 		t.text(string(result.Structured))
+		t.reply.KeptOtherwise = true
 		t.host.Emit(plugin.Event{Kind: plugin.StepEnded})
 	} else if !t.answered && !result.IsError {
 		t.text(result.Result)

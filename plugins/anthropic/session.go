@@ -1,7 +1,9 @@
 package anthropic
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"sync"
 	"sync/atomic"
@@ -53,7 +55,10 @@ func (s *session) Turn(_ context.Context, prompt plugin.Prompt, host plugin.Host
 	}
 	reply, err := s.ask(reader, prompt.ID, contentOf(partsOfPrompt(prompt), ""))
 	for err == nil && s.switchTo.Load() != nil {
-		if err = s.instruct(plugin.Prompt{SystemPrompt: *s.switchTo.Swap(nil)}, reader); err == nil {
+		err = s.instruct(plugin.Prompt{SystemPrompt: *s.switchTo.Swap(nil)}, reader)
+		if errors.Is(err, plugin.ErrHistoryRefused) {
+			err = notSwitched()
+		} else if err == nil {
 			// The model is sent no message without content, and so goes on from the results.
 			reply, err = s.ask(reader, historyID(), []object{})
 		}
@@ -63,6 +68,11 @@ func (s *session) Turn(_ context.Context, prompt plugin.Prompt, host plugin.Host
 		return reply, nil
 	}
 	return reply, err
+}
+
+// notSwitched is no [plugin.ErrHistoryRefused], since tools may have run in the turn, which a new session must be told of.
+func notSwitched() *plugin.Failure {
+	return &plugin.Failure{Reason: plugin.SessionExpired, Message: "its session did not take the new system prompt"}
 }
 
 // ask starts a turn of Claude's, and reads it to its end.
@@ -117,8 +127,7 @@ func (s *session) instruct(prompt plugin.Prompt, reader *turnReader) error {
 	request := object{}
 	switch {
 	case changed && !isFirst:
-		// Without the last field, Claude checks the model with a call of its own.
-		request = object{"subtype": "set_model", "model": s.model, "system_prompt": prompt.SystemPrompt, "only_if_model_is_current": true}
+		return s.changeSystemPrompt(reader)
 	case changed && replacesPrompt(s.launch):
 		request = object{"subtype": "initialize", "systemPrompt": []string{prompt.SystemPrompt}}
 	case changed:
@@ -131,6 +140,18 @@ func (s *session) instruct(prompt plugin.Prompt, reader *turnReader) error {
 		return nil
 	}
 	_, err := reader.control(request)
+	return err
+}
+
+// changeSystemPrompt names the model again, since that is the only request which carries a system prompt.
+func (s *session) changeSystemPrompt(reader *turnReader) error {
+	request := object{"subtype": "set_model", "model": s.model, "system_prompt": s.systemPrompt, "only_if_model_is_current": true}
+	_, err := reader.control(request)
+	if errors.Is(err, plugin.ErrHistoryRefused) {
+		// Some aliases stand for more than one model. Claude may check those with a call of one token.
+		request["model"], request["only_if_model_is_current"] = cmp.Or(s.launch.Model, s.model), false
+		_, err = reader.control(request)
+	}
 	return err
 }
 

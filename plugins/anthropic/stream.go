@@ -3,7 +3,6 @@ package anthropic
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io"
 	"strings"
 	"sync/atomic"
@@ -88,7 +87,7 @@ func (t *turnReader) read() (plugin.Reply, error) {
 			frame.learn(line, &e.Event.Delta)
 		}
 		if e.Event.Type == "message_start" && t.switchTo != nil && t.switchTo.Load() != nil {
-			return t.reply, fmt.Errorf("%w: it went on under the old system prompt", plugin.ErrHistoryRefused)
+			return t.reply, notSwitched()
 		}
 		if e.Type != "result" || !t.isOurs(&e) {
 			t.handle(&e)

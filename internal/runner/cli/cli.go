@@ -113,15 +113,14 @@ func (r *Runner) Run(ctx context.Context, in runner.Input, host runner.Host) (ru
 			return runner.Outcome{}, runner.Internal(err)
 		}
 		outcome, err := r.send(ctx, w, in, spec, plan, host)
-		wasLastResort := !plan.Resumes() && !spec.launch.Abilities.TakesHistory
-		if !errors.Is(err, plugin.ErrHistoryRefused) || ctx.Err() != nil || wasLastResort {
+		if !errors.Is(err, plugin.ErrHistoryRefused) || ctx.Err() != nil || spec.isLastResort {
 			return outcome, err
 		}
 		// A new session may take what an old one did not, and any takes a block of text.
 		r.Log.Warn("a CLI did not take the history", "model", spec.model, "session", in.OwnerID)
 		in.Lost = "history-refused"
 		if !plan.Resumes() {
-			spec.launch.Abilities.TakesHistory, spec.launch.Schema = false, nil
+			spec = spec.withPlainPrompt()
 		}
 	}
 }
@@ -152,12 +151,11 @@ func (r *Runner) send(ctx context.Context, w *worker, in runner.Input, spec *lau
 		return runner.Outcome{}, withVersion(ctx, spec, err)
 	}
 	outcome.Binding = w.bind(plan, outcome.Reply.SessionID, spec)
-	if in.Conversation.Resent && message.hasNotes && w.parked == nil && w.process.CanReplace(message.prompt.ID) {
-		// The client's next history will have the answer, but not what pinch said to get it.
-		outcome.Binding.Replaced = true
-	}
+	// The client's next history will have the answer as it was given, and not what pinch said to get it.
+	canDropNotes := message.hasNotes && w.process.CanReplace(message.prompt.ID)
+	outcome.Binding.Replaced = in.Conversation.Resent && (canDropNotes || outcome.Reply.KeptOtherwise)
 	r.release(in, w, outcome.Binding.SessionID != "" && !outcome.Reply.WornOut)
-	if w.process.Live() && !isAside(in) {
+	if w.process.Live() && !isAside(in) && !spec.isLastResort {
 		r.restock(spec, in, plan.Resumes())
 	}
 	return outcome, nil

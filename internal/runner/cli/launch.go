@@ -42,6 +42,19 @@ type launchSpec struct {
 	// with its first prompt are not in the key.
 	fingerprint history.Fingerprint
 	key         string
+	// isLastResort says that the CLI has refused what its plugin said it could take.
+	isLastResort bool
+}
+
+// withPlainPrompt returns a spec under which the history and the schema go into the prompt's text.
+func (s *launchSpec) withPlainPrompt() *launchSpec {
+	plain := *s
+	plain.launch.Abilities.TakesHistory, plain.launch.Schema, plain.isLastResort = false, nil, true
+	if len(s.launch.Schema) > 0 {
+		// The key may stand for the schema.
+		plain.key = history.Hash(s.key)
+	}
+	return &plain
 }
 
 func (r *Runner) launchSpec(ctx context.Context, brief runner.Brief, schema jsontext.Value) (*launchSpec, error) {

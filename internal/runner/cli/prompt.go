@@ -23,7 +23,7 @@ func decide(in runner.Input, spec *launchSpec, live *worker) (history.Plan, erro
 		Can: spec.launch.Abilities,
 	}
 	if live != nil {
-		facts.CanFinishCall, facts.Marks = live.canFinishCall(in.Conversation.Input, spec), live.usableMarks()
+		facts.CanFinishCall, facts.Marks = live.canFinishCall(in, spec), live.usableMarks()
 	}
 	if !c.Listed.TextOnly && (clirun.IsLive(config) || config.ImageArg != "") {
 		facts.Images = request.MaxImages
@@ -88,12 +88,17 @@ type message struct {
 	input plugin.Message
 }
 
+// notesOf returns what pinch adds to the user's message.
+func notesOf(in runner.Input, spec *launchSpec) []plugin.Part {
+	if in.Contract == "" || len(spec.launch.Schema) > 0 {
+		return in.Notes
+	}
+	return slices.Concat([]plugin.Part{{Text: in.Contract}}, in.Notes)
+}
+
 // compose writes out a plan, with the input transforms applied.
 func compose(in runner.Input, spec *launchSpec, plan history.Plan) (m message, err error) {
-	rules, excerpt, notes := in.Candidate.Backend.Input, &plan.Excerpt, in.Notes
-	if in.Contract != "" && len(spec.launch.Schema) == 0 {
-		notes = slices.Concat([]plugin.Part{{Text: in.Contract}}, notes)
-	}
+	rules, excerpt, notes := in.Candidate.Backend.Input, &plan.Excerpt, notesOf(in, spec)
 	m.input, m.hasNotes = plan.Message(notes), len(notes)+len(plan.Draft) > 0
 	if m.input.Parts, err = rules.ApplyToParts(m.input.Parts); err != nil {
 		return m, err

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"example.com/pinch/internal/history"
+	"example.com/pinch/internal/runner"
 	"example.com/pinch/plugin"
 )
 
@@ -31,9 +32,10 @@ func (w *worker) usableMarks() []history.Mark {
 
 // canFinishCall reports whether a parked turn can go on with the input, so that its
 // model sees what the request says.
-func (w *worker) canFinishCall(input plugin.Message, spec *launchSpec) bool {
+func (w *worker) canFinishCall(in runner.Input, spec *launchSpec) bool {
+	input := in.Conversation.Input
 	// A running turn takes other words only as part of a result, which is not what the user said.
-	saysMore := len(history.ResultsOf(input)) < len(input.Parts)
+	saysMore := len(history.ResultsOf(input)) < len(input.Parts) || in.Conversation.Resent && len(notesOf(in, spec)) > 0
 	switch {
 	case w.parked == nil || !w.parked.answeredBy(input):
 		return false
