@@ -3,7 +3,9 @@ package pinch_test
 import (
 	"context"
 	"fmt"
+	"strings"
 	"testing"
+	"time"
 
 	"example.com/pinch"
 	"example.com/pinch/plugin"
@@ -64,4 +66,23 @@ func TestAWornOutProcessIsReplacedAndItsSessionResumed(t *testing.T) {
 	third := w.ask("three", "x")
 	equal(t, "context", contextOf(third).How, "resumed")
 	equal(t, "the same process", w.pidOf(third) == pid, false)
+}
+
+func TestATurnOutlivesADeadProcessAndADeadSpare(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	deaths := 0
+	w.liveBackend(func(prompt plugin.Prompt) (plugin.Reply, error) {
+		if strings.Contains(prompt.Text, "two") && deaths < 2 {
+			deaths++
+			return plugin.Reply{}, &plugin.Failure{Reason: plugin.Unknown, Message: "was killed by a signal"}
+		}
+		return plugin.Reply{}, nil
+	})
+	c := &client{w, pinch.Turn{Plain: true, Model: "x"}}
+	c.say("one")
+	for len(w.engine().LiveProcesses()) < 2 {
+		time.Sleep(time.Millisecond)
+	}
+	equal(t, "attempts", len(c.say("two").Attempts), 3)
 }

@@ -23,10 +23,10 @@ func TestTheModelSeesTheClientsHistoryWhateverItsEdits(t *testing.T) {
 		cli    cli
 		fixed  uint64
 		rounds int
-	}{{claudeCLI, 3, 2}, {codexCLI, 1, 1}, {geminiCLI, 1, 1}} {
+	}{{claudeCLI, 3, 2}, {codexCLI, 2, 1}, {geminiCLI, 2, 1}} {
 		t.Run(row.cli.program, func(t *testing.T) {
 			t.Parallel()
-			seeds.Run(t, row.fixed, func(t *testing.T, random *rand.Rand, seed uint64) {
+			seeds.RunFixed(t, row.fixed, func(t *testing.T, random *rand.Rand, seed uint64) {
 				e := newEditingClient(t, row.cli, random, apiPaths()[seed%3])
 				for _, edit := range drawEdits(random, row.rounds) {
 					if err := e.step(edit); err != "" {

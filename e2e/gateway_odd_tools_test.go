@@ -81,7 +81,8 @@ func TestGatewayLetsAModelCallEveryOddTool(t *testing.T) {
 			}
 			argument := "n"
 			if _, rest, isAliased := strings.Cut(toJSON(offered), `"_filter_`); isAliased {
-				argument = "_filter_" + rest[:strings.Index(rest, `"`)]
+				digest, _, _ := strings.Cut(rest, `"`)
+				argument = "_filter_" + digest
 			}
 			aliases = append(aliases, offered["name"].(string))
 			model.Enqueue(modeltest.Call(offered["name"].(string), toJSON(object{argument: 1})))
