@@ -41,8 +41,8 @@ type PastMessage struct {
 	Message
 }
 
-// ErrHistoryRefused, wrapped, says that a CLI did not take a prompt's history or its
-// [Prompt.Replaces], and has called no model. The engine then starts a new session.
+// ErrHistoryRefused says that a CLI did not take a prompt's history or its [Prompt.Replaces],
+// and has called no model. It may be wrapped. The engine then starts a new session.
 var ErrHistoryRefused = errors.New("the CLI did not take the history")
 
 // A Reviser is a [LiveSession] whose CLI can forget the end of its conversation.
