@@ -218,10 +218,10 @@ func usableID(id string) bool {
 }
 
 // withVersion names the version of a CLI that started and then refused to run,
-// as one does that does not know a flag.
+// as one does that does not know a flag. A refused history stays one, as the engine tries again.
 func withVersion(ctx context.Context, spec *launchSpec, err error) error {
 	failure, _ := errors.AsType[*plugin.Failure](err)
-	if failure == nil || failure.Reason != plugin.Unavailable || !spec.backend.TellsVersion() {
+	if failure == nil || failure.Reason != plugin.Unavailable || !spec.backend.TellsVersion() || errors.Is(err, plugin.ErrHistoryRefused) {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, versionTimeout)
