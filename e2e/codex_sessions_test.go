@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"bytes"
+	"database/sql"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,6 +13,7 @@ import (
 
 	"example.com/pinch"
 	"example.com/pinch/modeltest"
+	"example.com/pinch/plugin"
 )
 
 // codexFilesHolding lists the files of the world that hold a text.
@@ -95,6 +97,70 @@ func TestCodexThreadOfAPlainCallGoesWithItsSession(t *testing.T) {
 	w.pinch("sessions", "delete", "--yes", "doomed").expect(0)
 	if held := codexFilesHolding(w, "doomed-text"); len(held) > 0 {
 		t.Errorf("the text is still in %q", held)
+	}
+}
+
+func TestCodexThreadGoesAfterARevertThatNoTurnFollowed(t *testing.T) {
+	eachCodexRelease(t, func(t *testing.T, w *world, server *modeltest.Server) {
+		// This Codex refuses any history once it has reverted a thread.
+		wrapper := w.write("codex-wrapper", `#!/usr/bin/env bash
+exec codex "$@" < <(while read -r line; do
+	[[ $line == *thread/revert* ]] && reverted=yes
+	[[ $reverted ]] && line=${line/'"items":['/'"items":[0,'}
+	printf '%s\n' "$line"
+done)`)
+		w.must(os.Chmod(wrapper, 0o700))
+		w.set("agents.defaults.cliBackends.codex-cli.command", wrapper)
+		w.set("gateway.live.spares", 0)
+		server.Always(modeltest.Text("fine"))
+		codex := startLiveCodex(w)
+		history := []plugin.Message{codexSays(plugin.User, "doomed-text"), codexSays(plugin.Assistant, "fine")}
+		codex.run(pinch.Turn{Messages: history[:1]})
+		codex.run(pinch.Turn{Messages: append(history, codexSays(plugin.User, "a typo"))})
+		history = append(history, codexSays(plugin.User, "mended"), codexSays(plugin.Assistant, "from elsewhere"), codexSays(plugin.User, "more"))
+		result := codex.run(pinch.Turn{Messages: history})
+		w.must(codex.Close())
+		if rollouts := filesUnder(filepath.Join(w.home, ".codex/sessions")); len(rollouts) != 3 {
+			t.Fatalf("want a thread, its revert and a new thread, got %q after %+v", rollouts, result.Attempts)
+		}
+
+		w.pinch("sessions", "delete", "--yes", result.SessionID).expect(0)
+		if held := codexFilesHolding(w, "doomed-text"); len(held) > 0 {
+			t.Errorf("the text is still in %q", held)
+		}
+	})
+}
+
+func TestCodexDatabasesAreRewrittenForAnErasureAndNotForARetiredThread(t *testing.T) {
+	w, _ := newCodexWorld(t)
+	w.ask("doomed-text", "--session-key", "doomed")
+	db, err := sql.Open("sqlite", filepath.Join(w.state, "pinch.db")+"?_pragma=busy_timeout(60000)")
+	w.must(err)
+	defer db.Close()
+	_, err = db.Exec(`UPDATE cli_sessions SET retired = 1, remove_after = 0`)
+	w.must(err)
+	rewritesDue := func() int {
+		notes, err := filepath.Glob(filepath.Join(w.state, "backends/codex-cli/rewrite-due-*"))
+		w.must(err)
+		return len(notes)
+	}
+
+	// Any use of the store starts a sweep.
+	engine := w.engine(pinch.Options{})
+	_, err = engine.Sessions(pinch.SessionFilter{})
+	w.must(err)
+	w.await("the sweep", func() bool {
+		var due int
+		w.must(db.QueryRow(`SELECT count(*) FROM cli_sessions WHERE remove_after = 0`).Scan(&due))
+		return due == 0
+	})
+	if rollouts := filesUnder(filepath.Join(w.home, ".codex/sessions")); len(rollouts) > 0 || rewritesDue() != 1 {
+		t.Fatalf("want no thread and one rewrite due, got %q and %d", rollouts, rewritesDue())
+	}
+
+	w.must(engine.DeleteSession(t.Context(), "", "doomed"))
+	if held := codexFilesHolding(w, "doomed-text"); len(held) > 0 || rewritesDue() > 0 {
+		t.Errorf("the text is still in %q, with %d rewrites due", held, rewritesDue())
 	}
 }
 

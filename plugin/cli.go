@@ -90,9 +90,9 @@ type CLIBackend struct {
 	// for importing. With an empty ID it reads the newest session of Dir.
 	ReadTranscript func(SessionRef) (*Transcript, error)
 	// RemoveSessions erases all that the CLI keeps of sessions which pinch started,
-	// once their conversation is deleted or has expired. No process of pinch's has
-	// them open. It passes over a session that does not exist, and one that the user
-	// has worked in outside pinch. After an error it is called again later.
+	// once their conversation is deleted, has expired or has gone on without them. No
+	// process of pinch's has them open. It passes over a session that does not exist, and
+	// one that the user has worked in outside pinch. After an error it is called again later.
 	RemoveSessions func(ctx context.Context, program Program, sessions []SessionRef) error
 	// SessionVariables say where the CLI keeps its sessions. Their values are stored
 	// with each session and restored for RemoveSessions, so none may be a secret.
@@ -158,6 +158,9 @@ type SessionRef struct {
 	// EarlyPrompts tells [CLIBackend.RemoveSessions] when the conversation prompted this
 	// CLI, in this session or an earlier one, before pinch kept a record of its sessions.
 	EarlyPrompts []PromptSpan
+	// Retired tells [CLIBackend.RemoveSessions] that the conversation lives on, so costly
+	// work on scraps of its text can wait. A call without it follows the conversation's erasure.
+	Retired bool
 }
 
 // A PromptSpan is a time within which a CLI was given one prompt, and passed it to its model.

@@ -19,6 +19,9 @@ const (
 	idleGrace = time.Hour
 )
 
+// untilErased is the remove_after of a row that waits for [Store.Erase].
+const untilErased int64 = math.MaxInt64
+
 // A CLISession is a session that pinch started in a CLI.
 type CLISession struct {
 	Backend string
@@ -33,6 +36,8 @@ type CLISession struct {
 	Place map[string]string
 	// EarlyPrompts are the conversation's prompts to this CLI under format 1.
 	EarlyPrompts []plugin.PromptSpan
+	// Retired says, of one that is due for removal, that its conversation has not been erased.
+	Retired bool
 }
 
 // Removers says, for each CLI backend of a config, whether it can remove its sessions.
@@ -99,7 +104,7 @@ func (s *Store) AbandonedCLISessions(now time.Time, removers Removers, sessionID
 	err = s.write(unsynced, func(t *tx) {
 		t.exec(`UPDATE cli_sessions SET remove_after = ? WHERE remove_after <= ? AND NOT retired
 			AND EXISTS (SELECT 1 FROM sessions WHERE sessions.id = session_id)`,
-			int64(math.MaxInt64), now.UnixMilli())
+			untilErased, now.UnixMilli())
 	})
 	if err != nil {
 		return nil, err
@@ -112,14 +117,15 @@ func (s *Store) AbandonedCLISessions(now time.Time, removers Removers, sessionID
 		c, err := s.scanCLISession(rows)
 		abandoned = append(abandoned, c)
 		return err
-	}, `SELECT backend, id, session_id, profile, dir, place, early FROM cli_sessions
+	}, `SELECT backend, id, session_id, profile, dir, place, early,
+		EXISTS (SELECT 1 FROM sessions WHERE sessions.id = session_id) FROM cli_sessions
 		WHERE `+removable+` AND remove_after <= ?2 AND ?3 IN ('', session_id) LIMIT ?4`, string(backends), now.UnixMilli(), sessionID, limit)
 	return abandoned, err
 }
 
 func (s *Store) scanCLISession(rows *sql.Rows) (c CLISession, err error) {
 	var place, early []byte
-	if err := rows.Scan(&c.Backend, &c.ID, &c.SessionID, &c.Profile, &c.Dir, &place, &early); err != nil {
+	if err := rows.Scan(&c.Backend, &c.ID, &c.SessionID, &c.Profile, &c.Dir, &place, &early, &c.Retired); err != nil {
 		return c, err
 	}
 	if c.Dir != "" && !filepath.IsAbs(c.Dir) {
@@ -153,11 +159,18 @@ func (s *Store) BackendsOutOfReach(removers Removers, sessionIDs []string) (back
 	return backends, err
 }
 
-// ForgetCLISessions drops the record of sessions that have been removed.
+// ForgetCLISessions drops the record of sessions that have been removed. A conversation
+// that lives on keeps its last one for each backend, so that its erasure still reaches that CLI.
 func (s *Store) ForgetCLISessions(sessions []CLISession) error {
 	return s.write(unsynced, func(t *tx) {
 		for _, c := range sessions {
-			t.exec(`DELETE FROM cli_sessions WHERE backend = ? AND id = ?`, c.Backend, c.ID)
+			if !c.Retired {
+				t.exec(`DELETE FROM cli_sessions WHERE backend = ? AND id = ?`, c.Backend, c.ID)
+				continue
+			}
+			t.exec(`DELETE FROM cli_sessions INDEXED BY cli_sessions_by_session
+				WHERE session_id = ? AND retired = 1 AND backend = ? AND remove_after = ?`, c.SessionID, c.Backend, untilErased)
+			t.exec(`UPDATE cli_sessions SET remove_after = ?, early = '[]' WHERE backend = ? AND id = ?`, untilErased, c.Backend, c.ID)
 		}
 	})
 }

@@ -89,3 +89,25 @@ func TestARetiredCLISessionOutlastsItsProcess(t *testing.T) {
 		t.Errorf("after the erasure %q is due", due)
 	}
 }
+
+func TestAnErasureReachesACLIWhoseSessionsWereAllRetired(t *testing.T) {
+	s := open(t)
+	for _, id := range []string{"a", "b", "c"} {
+		must(t, s.AddCLISession(CLISession{Backend: "cli", ID: id, SessionID: "chat"}, time.Now()))
+	}
+	must(t, s.Save(Change{Session: &Session{ID: "chat"}, RetiresCLISessions: true}))
+	remove := func(want int, retired bool) {
+		t.Helper()
+		due, err := s.AbandonedCLISessions(time.Now().Add(idleGrace), Removers{"cli": true}, "", 10)
+		must(t, err)
+		if len(due) != want || want > 0 && due[0].Retired != retired {
+			t.Fatalf("got %+v, want %d with Retired %t", due, want, retired)
+		}
+		must(t, s.ForgetCLISessions(due))
+	}
+	remove(3, true)
+	remove(0, true)
+	must(t, s.Erase("chat"))
+	remove(1, false)
+	remove(0, false)
+}

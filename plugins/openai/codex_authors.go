@@ -15,7 +15,7 @@ type authorship struct {
 	originator string
 	// ranShell says that the user has run a command in it.
 	ranShell bool
-	// rewound says that its last revert was followed by no turn, as pinch's are.
+	// rewound says that its last revert was followed by no turn and no history.
 	rewound bool
 	// unmarked holds the time of each prompt that lacks an id of pinch's.
 	unmarked []time.Time
@@ -75,13 +75,12 @@ func threadsOfPinchAlone(ref plugin.SessionRef) ([]rollout, error) {
 		span := spanOf(prompt)
 		return span < 0 || promptsInSpan[span] > 1
 	}
-	// The user's Codex does not list the threads of plain calls, so a rewind there is a turn of pinch's that was killed.
-	plainHome := findCodexHomes(ref.Env, ref.Dir, ref.StateDir).plain
 	var ours []rollout
 	for _, thread := range threads {
 		// Without a prompt in a span, a thread that was not named may be another conversation's.
 		traced := thread.id == ref.ID || len(thread.unmarked) > 0
-		usersWork := thread.ranShell || thread.rewound && thread.home != plainHome || slices.ContainsFunc(thread.unmarked, mayBeUsers)
+		userRewound := thread.rewound && !revertMarkOf(ref.StateDir, thread.id).coversLastRevert(thread.rollout)
+		usersWork := thread.ranShell || userRewound || slices.ContainsFunc(thread.unmarked, mayBeUsers)
 		if traced && !usersWork {
 			ours = append(ours, thread.rollout)
 		}

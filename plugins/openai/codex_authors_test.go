@@ -72,23 +72,34 @@ func TestUnmarkedPromptsAreToldByWhenPinchSentItsOwn(t *testing.T) {
 	}
 }
 
-func TestARevertIsPinchsOnlyIfPinchWentOn(t *testing.T) {
+func TestARevertIsPinchsOnlyIfPinchWentOnOrMarkedIt(t *testing.T) {
 	const started = `{"payload":{"type":"task_started"}}` + "\n"
 	thread := sampleThread{originator: "pinch"}
 	for name, c := range map[string]struct {
+		// sequels begin at seconds 10, 20 and so on.
 		sequels []string
-		ours    bool
+		// marked is the second of pinch's mark, if it is not zero.
+		marked int
+		ours   bool
 	}{
-		"pinch went on":    {[]string{started, started}, true},
-		"the user rewound": {[]string{started, ""}, false},
-		"the user went on": {[]string{started + `{"payload":{"type":"user_message"}}`, started}, false},
+		"pinch went on":               {[]string{started, started}, 0, true},
+		"the user rewound":            {[]string{started, ""}, 0, false},
+		"pinch was stopped":           {[]string{started, ""}, 20, true},
+		"the user rewound after that": {[]string{"", ""}, 10, false},
+		"the user went on":            {[]string{started + `{"payload":{"type":"user_message"}}`, started}, 20, false},
 	} {
 		home := t.TempDir()
 		thread.write(t, home)
-		for i, rows := range c.sequels {
-			writeCodexFile(t, filepath.Join(home, fmt.Sprintf("sessions/2026/05/02/rollout-night-%s_%d.jsonl", thread.id(), i)), rows)
+		if c.marked > 0 {
+			if err := revertMarkOf(home, thread.id()).set(atSecond(c.marked)); err != nil {
+				t.Fatal(err)
+			}
 		}
-		ours, err := threadsOfPinchAlone(plugin.SessionRef{ID: thread.id(), Env: plugin.Env{codexHomeVariable: home}})
+		for i, rows := range c.sequels {
+			sequel := sampleThread{start: 10 * (i + 1)}
+			writeCodexFile(t, filepath.Join(home, fmt.Sprintf("sessions/2026/05/02/rollout-night-%s_%s.jsonl", thread.id(), sequel.id())), rows)
+		}
+		ours, err := threadsOfPinchAlone(plugin.SessionRef{ID: thread.id(), StateDir: home, Env: plugin.Env{codexHomeVariable: home}})
 		if err != nil || (len(ours) == 1) != c.ours {
 			t.Errorf("%s: got %v, %v", name, ours, err)
 		}

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 	"uuid"
@@ -19,7 +20,9 @@ const maxReverts = 32
 // codexAbilities leaves out ChangesSystemPrompt. Only a resume takes new instructions. With
 // the newer models it adds them after the old ones, and it ends [codexSession.showsResponses].
 func codexAbilities(launch plugin.Launch) plugin.SessionAbilities {
-	return plugin.SessionAbilities{TakesHistory: true, TakesSchema: isStrictSchema(launch.Schema), LateInstructions: true}
+	// Strict mode has a smaller subset for fine-tuned models.
+	takesSchema := isStrictSchema(launch.Schema) && !strings.HasPrefix(launch.Model, "ft:")
+	return plugin.SessionAbilities{TakesHistory: true, TakesSchema: takesSchema, LateInstructions: true}
 }
 
 // A checkpoint is the start of a turn, which is all that Codex can revert a thread to.
@@ -122,6 +125,9 @@ func (s *codexSession) revert(promptID string, items []responseItem) ([]response
 	point, found := s.checkpoints.revertTo(promptID)
 	if !found || len(items) < point.results || digestOf(items[:point.results]) != point.resultsDigest {
 		return nil, fmt.Errorf("%w: Codex can only go back to the start of a turn", plugin.ErrHistoryRefused)
+	}
+	if err := revertMarkOf(s.launch.StateDir, s.threadID).set(time.Now()); err != nil {
+		return nil, err
 	}
 	s.total = point.total
 	return items[point.results:], s.call("thread/revert", table{"threadId": s.threadID, "beforeTurnId": point.turnID}, nil)

@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	_ "modernc.org/sqlite" // The driver for Codex's databases.
@@ -20,28 +21,32 @@ import (
 )
 
 // removeCodexThreads has Codex delete the threads that are pinch's alone. Codex
-// leaves their text in the free space of its databases, so those are then rewritten.
+// leaves their text in the free space of its databases, so an erasure then rewrites those.
+// That makes every running Codex wait, and threads are retired too often for it.
 func removeCodexThreads(ctx context.Context, program plugin.Program, threads []plugin.SessionRef) error {
 	var errs []error
-	// byHome holds the path of each thread's latest rollout, by home and thread id.
-	byHome := map[string]map[string]string{}
+	// byHome holds each thread's first rollout, by home and thread id.
+	byHome := map[string]map[string]rollout{}
 	for _, thread := range threads {
 		ours, err := threadsOfPinchAlone(thread)
 		errs = append(errs, err)
 		for _, found := range ours {
 			if byHome[found.home] == nil {
-				byHome[found.home] = map[string]string{}
+				byHome[found.home] = map[string]rollout{}
 			}
-			byHome[found.home][found.id] = found.latest().path
+			byHome[found.home][found.id] = found
 		}
 	}
 	for home, rollouts := range byHome {
 		errs = append(errs, deleteThreadsIn(ctx, program, home, rollouts))
 	}
-	return errors.Join(append(errs, rewriteDueDatabases(ctx, program.StateDir))...)
+	if slices.ContainsFunc(threads, func(thread plugin.SessionRef) bool { return !thread.Retired }) {
+		errs = append(errs, rewriteDueDatabases(ctx, program.StateDir))
+	}
+	return errors.Join(errs...)
 }
 
-func deleteThreadsIn(ctx context.Context, program plugin.Program, home string, rollouts map[string]string) error {
+func deleteThreadsIn(ctx context.Context, program plugin.Program, home string, rollouts map[string]rollout) error {
 	env := maps.Clone(program.Env)
 	env[codexHomeVariable] = home
 	return withAppServer(ctx, program, env, func(client *codexClient) error {
@@ -54,9 +59,11 @@ func deleteThreadsIn(ctx context.Context, program plugin.Program, home string, r
 			return err
 		}
 		var refusals []error
-		for id, path := range rollouts {
-			err := client.deleteThread(id, path)
-			if err != nil && !isRefusal(err) {
+		for id, first := range rollouts {
+			err := client.deleteThread(first)
+			if err == nil {
+				revertMarkOf(program.StateDir, id).clear()
+			} else if !isRefusal(err) {
 				return err
 			}
 			refusals = append(refusals, err)
@@ -67,21 +74,23 @@ func deleteThreadsIn(ctx context.Context, program plugin.Program, home string, r
 
 // deleteThread passes over a thread that the user has named, forked, or rewound on a
 // later day, none of which shows in the rollouts that were read.
-func (c *codexClient) deleteThread(id, rolloutPath string) error {
+func (c *codexClient) deleteThread(first rollout) error {
 	var read struct {
 		Thread struct {
 			Name string `json:"name"`
 			Path string `json:"path"`
 		} `json:"thread"`
 	}
-	if err := c.call("thread/read", table{"threadId": id}, &read); err != nil {
+	if err := c.call("thread/read", table{"threadId": first.id}, &read); err != nil {
 		return err
 	}
-	rewound := filepath.Base(read.Thread.Path) != filepath.Base(rolloutPath)
+	// After a revert that was cut short, the current one need not be the latest.
+	isCurrent := func(file rollout) bool { return filepath.Base(file.path) == filepath.Base(read.Thread.Path) }
+	rewound := !slices.ContainsFunc(first.withSequels(), isCurrent)
 	if read.Thread.Name != "" || rewound {
 		return nil
 	}
-	err := c.call("thread/delete", table{"threadId": id}, nil)
+	err := c.call("thread/delete", table{"threadId": first.id}, nil)
 	if isRefusal(err) && strings.Contains(err.Error(), "forked history") {
 		return nil
 	}
@@ -89,8 +98,8 @@ func (c *codexClient) deleteThread(id, rolloutPath string) error {
 }
 
 // rewriteDuePrefix starts the name of a file in the backend's state folder that
-// holds the path of a folder of databases. It outlasts a failed rewrite, after
-// which no rollout is left to show that one is due.
+// holds the path of a folder of databases. It stays until they have been rewritten,
+// as no rollout is left to show that this is due.
 const rewriteDuePrefix = "rewrite-due-"
 
 func noteRewriteDue(stateDir, databases string) error {

@@ -11,7 +11,7 @@ import (
 	"example.com/pinch/plugin"
 )
 
-func TestCodexDatabasesAreRewrittenAfterAFailedTry(t *testing.T) {
+func TestCodexDatabasesAreRewrittenOnlyForAnErasureAndAfterAFailedTry(t *testing.T) {
 	home := filepath.Join(t.TempDir(), "a ?#%20 home")
 	path := filepath.Join(home, "state_5.sqlite")
 	plain := filepath.Join(t.TempDir(), "state_5.sqlite")
@@ -37,12 +37,17 @@ func TestCodexDatabasesAreRewrittenAfterAFailedTry(t *testing.T) {
 
 	program := plugin.Program{StateDir: t.TempDir()}
 	must(noteRewriteDue(program.StateDir, home))
+	must(removeCodexThreads(t.Context(), program, []plugin.SessionRef{{ID: "gone", Retired: true}}))
+	if !holds("deleted-text") {
+		t.Fatal("a retired thread had the database rewritten")
+	}
+	erased := []plugin.SessionRef{{ID: "gone"}}
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
-	if removeCodexThreads(cancelled, program, nil) == nil || !holds("deleted-text") {
+	if removeCodexThreads(cancelled, program, erased) == nil || !holds("deleted-text") {
 		t.Fatal("the first try should fail, and leave the text")
 	}
-	must(removeCodexThreads(t.Context(), program, nil))
+	must(removeCodexThreads(t.Context(), program, erased))
 	if holds("deleted-text") || !holds("kept-text") {
 		t.Error("want only the kept row in the file")
 	}

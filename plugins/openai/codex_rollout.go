@@ -45,10 +45,14 @@ func (r rollout) withSequels() []rollout {
 	for path := range rolloutPathsNear(r.home, threadStart(first), r.id+"_*") {
 		sequels = append(sequels, rollout{id: r.id, home: r.home, path: path})
 	}
-	// The name ends with an id of version 7, which unlike the local time before it never goes back.
-	ownID := func(sequel rollout) string { return sequel.path[strings.LastIndex(sequel.path, "_"):] }
-	slices.SortFunc(sequels, func(a, b rollout) int { return strings.Compare(ownID(a), ownID(b)) })
+	slices.SortFunc(sequels, func(a, b rollout) int { return strings.Compare(a.sequelID(), b.sequelID()) })
 	return append([]rollout{r}, sequels...)
+}
+
+// sequelID ends a sequel's name. It is of version 7, so unlike the local time before it, it never goes back.
+func (r rollout) sequelID() string {
+	id, _, _ := strings.Cut(r.path[strings.LastIndex(r.path, "_")+1:], ".")
+	return id
 }
 
 // latest returns the rollout to which the thread's new rows go.

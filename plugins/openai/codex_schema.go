@@ -18,6 +18,7 @@ const (
 
 // isStrictSchema reports whether OpenAI's strict mode, in which Codex always sends an
 // output schema, is sure to take a schema. It refuses the whole request for any other.
+// The subset is that of https://developers.openai.com/api/docs/guides/structured-outputs#supported-schemas.
 func isStrictSchema(schema jsontext.Value) bool {
 	var root table
 	if len(schema) > maxStrictBytes || plugin.DecodeJSON(schema, &root) != nil || root["type"] != "object" {
@@ -79,7 +80,7 @@ func (c *strictCheck) keywordPasses(keyword string, argument any, depth int) boo
 		pattern, _ := argument.(string)
 		return !strings.Contains(pattern, "(?")
 	case "$schema", "title", "description", "type", "const", "required", "additionalProperties", "minItems", "maxItems",
-		"minLength", "maxLength", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf":
+		"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf":
 		return true
 	}
 	return false

@@ -3,6 +3,8 @@ package openai
 import (
 	"strings"
 	"testing"
+
+	"example.com/pinch/plugin"
 )
 
 func TestOnlyAStrictSchemaGoesToCodex(t *testing.T) {
@@ -29,6 +31,7 @@ func TestOnlyAStrictSchemaGoesToCodex(t *testing.T) {
 		holding(`{}`):                                    false,
 		holding(`true`):                                  false,
 		holding(`{"type":["object","null"]}`):            false,
+		holding(`{"type":"string","maxLength":9}`):       false,
 		holding(`{"type":"array"}`):                      false,
 		holding(`{"type":"string","format":"uri"}`):      false,
 		holding(`{"type":"string","pattern":"^(?!x)"}`):  false,
@@ -42,5 +45,8 @@ func TestOnlyAStrictSchemaGoesToCodex(t *testing.T) {
 		if got := isStrictSchema([]byte(schema)); got != want {
 			t.Errorf("got %t for %s", got, schema)
 		}
+	}
+	if codexAbilities(plugin.Launch{Model: "ft:gpt-5:mine", Schema: []byte(holding(`{"type":"integer","minimum":1}`))}).TakesSchema {
+		t.Error("a fine-tuned model is sent a bound")
 	}
 }

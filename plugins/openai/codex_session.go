@@ -209,6 +209,10 @@ func (s *codexSession) startTurn(prompt plugin.Prompt, params table, host plugin
 		point.turnID = turnID
 		s.checkpoints.add(point)
 	})
+	// Codex says that a turn has started before its rollout is sure to show it.
+	if err == nil && prompt.Replaces != "" {
+		revertMarkOf(s.launch.StateDir, s.threadID).clear()
+	}
 	// The count of a resumed thread is not known until its turn has begun.
 	point.total = s.total.Minus(reply.Usage)
 	s.unreported = plugin.Usage{}

@@ -42,7 +42,10 @@ func RemoveSessions(ctx context.Context, router route.Router, sessions []store.C
 func removeFrom(ctx context.Context, program clirun.Program, sessions []store.CLISession) error {
 	refs := make([]plugin.SessionRef, len(sessions))
 	for i, session := range sessions {
-		refs[i] = plugin.SessionRef{ID: session.ID, Dir: session.Dir, StateDir: program.StateDir, Env: program.Env, EarlyPrompts: session.EarlyPrompts}
+		refs[i] = plugin.SessionRef{
+			ID: session.ID, Dir: session.Dir, StateDir: program.StateDir, Env: program.Env,
+			EarlyPrompts: session.EarlyPrompts, Retired: session.Retired,
+		}
 	}
 	return program.Backend.RemoveSessions(ctx, program.ForPlugin(), refs)
 }
