@@ -15,6 +15,8 @@ import (
 // results, or add a reminder to the newest message alone. What they keep is our answers.
 // So such a request is tied to its conversation by an anchor: its newest answer that a
 // session gave, where the turns around it show that the likeness is no accident.
+// A request that is in doubt gets no anchor. That costs space, while a wrong one would
+// show a model the tool runs of another chat.
 
 const (
 	// anchorReach is how many of a request's newest messages may be its anchor.
@@ -22,10 +24,6 @@ const (
 	// maxRivals bounds the stored answers that are weighed for one message, and
 	// maxWeighed those for a whole request. Only an answer such as "OK" has many.
 	maxRivals, maxWeighed = 32, 64
-	// comparedMessages is how many of those before an anchor are compared with the stored ones.
-	comparedMessages = 5
-	// tellingBytes is the size of an answer that two conversations do not get by chance.
-	tellingBytes = 256
 	// tellingRun is the length of a text or an id that is not found within another by chance.
 	tellingRun = 12
 )
@@ -62,36 +60,49 @@ type anchorSearch struct {
 	db      *store.Store
 	client  clientHistory
 	weighed int
+	// noted remembers [sameButForANote] by the two digests, since rivals repeat their messages.
+	noted map[[2]string]bool
 }
 
-// find returns where a session gave the answer at an index of the request, or the zero place.
-func (s *anchorSearch) find(index int) (best store.Place, err error) {
-	if index < len(s.client.messages)-anchorReach || s.weighed >= maxWeighed {
-		return best, nil
+// find returns where a session gave the answer at an index of the request, or the zero
+// place. The head is the digest of the request through that answer.
+func (s *anchorSearch) find(index int, head string) (none store.Place, err error) {
+	if index < len(s.client.messages)-anchorReach {
+		return none, nil
 	}
-	rivals, err := s.db.AnswersByDigest(s.client.digest(index), time.Now().Add(-resentLife), maxRivals)
+	since := time.Now().Add(-resentLife)
+	exact, err := s.db.AnswersByHead(head, since)
+	// An older format's messages have no digests, so no request could be followed along them.
+	exact = slices.DeleteFunc(exact, func(answer store.Link) bool { return answer.Digest == "" })
+	if err != nil || len(exact) > 0 || s.weighed >= maxWeighed {
+		return undisputed(exact), err
+	}
+	rivals, err := s.db.AnswersByDigest(s.client.digest(index), since, maxRivals)
 	if err != nil {
-		return best, err
+		return none, err
 	}
-	answer, bestLead := s.client.messages[index], 0
+	s.weighed += len(rivals)
+	var called []store.Link
 	for _, rival := range rivals {
-		s.weighed++
-		if same, err := s.sameCall(answer, rival.Place); same || err != nil {
-			return rival.Place, err
-		}
-		alike, unlike, err := s.compare(index, rival.Place)
-		if err != nil {
-			return best, err
-		}
-		convincing := alike >= 2 || alike == 1 && unlike <= 1 || history.Size(answer) >= tellingBytes
-		if lead := alike - unlike; convincing && (best.Seq == 0 || lead > bestLead) {
-			best, bestLead = rival.Place, lead
-		}
-		if alike > 0 && unlike == 0 {
-			return rival.Place, nil
+		if same, err := s.sameCall(s.client.messages[index], rival.Place); err != nil {
+			return none, err
+		} else if same {
+			called = append(called, rival)
 		}
 	}
-	return best, nil
+	if len(called) > 0 {
+		rivals = called
+	}
+	likeliest, err := s.likeliest(index, rivals, len(called) > 0)
+	return undisputed(likeliest), err
+}
+
+// undisputed returns the place of the first of some messages if one session has them all, or else the zero place.
+func undisputed(links []store.Link) store.Place {
+	if len(links) == 0 || slices.ContainsFunc(links, func(link store.Link) bool { return link.SessionID != links[0].SessionID }) {
+		return store.Place{}
+	}
+	return links[0].Place
 }
 
 // sameCall reports whether an answer has the id of a call in a stored one. Some
@@ -113,72 +124,3 @@ func callIDs(parts []plugin.Part) (ids []string) {
 	}
 	return ids
 }
-
-// compare goes back from an answer of the request and a stored one, and counts the
-// earlier messages that are alike and that are not.
-func (s *anchorSearch) compare(index int, stored store.Place) (alike, unlike int, err error) {
-	lineage, err := s.db.Lineage(stored, 1+min(index, comparedMessages))
-	if err != nil {
-		return 0, 0, err
-	}
-	for back, link := range lineage {
-		message, digest := s.client.messages[index-back], s.client.digest(index-back)
-		same := digest == link.Digest
-		if !same && message.Role == plugin.User && link.Role == plugin.User {
-			asked, err := s.db.PartsAt(link.Place)
-			if err != nil {
-				return 0, 0, err
-			}
-			same = sameButForANote(asked, message.Parts)
-		}
-		switch {
-		case !same:
-			unlike++
-		case digest != s.client.digest(index):
-			// Another "OK" proves no more than the first.
-			alike++
-		}
-	}
-	return alike, unlike, nil
-}
-
-// sameButForANote reports whether one message is another with something added, such as a reminder.
-func sameButForANote(a, b []plugin.Part) bool {
-	textsOfA, textsOfB := textsOf(a), textsOf(b)
-	return holdsAll(textsOfA, textsOfB) || holdsAll(textsOfB, textsOfA)
-}
-
-// textsOf returns the texts among parts, those of tool results included.
-func textsOf(parts []plugin.Part) (texts []string) {
-	for _, part := range parts {
-		if part.Result != nil {
-			texts = append(texts, textsOf(part.Result.Parts)...)
-		} else if text := strings.TrimSpace(part.Text); text != "" {
-			texts = append(texts, text)
-		}
-	}
-	return texts
-}
-
-// holdsAll reports whether there are pieces, and they lie within the texts in their order.
-func holdsAll(texts, pieces []string) bool {
-	found := 0
-	for _, text := range texts {
-		if found < len(pieces) && holds(text, pieces[found]) {
-			found++
-		}
-	}
-	return found > 0 && found == len(pieces)
-}
-
-// holds reports whether a text has a piece in it. A short one must be whole words at either end.
-func holds(text, piece string) bool {
-	if len(piece) >= tellingRun {
-		return strings.Contains(text, piece)
-	}
-	after, starts := strings.CutPrefix(text, piece)
-	before, ends := strings.CutSuffix(text, piece)
-	return starts && strings.TrimLeftFunc(after, isInWord) == after || ends && strings.TrimRightFunc(before, isInWord) == before
-}
-
-func isInWord(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }

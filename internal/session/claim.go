@@ -42,7 +42,7 @@ func (r *resent) claimed() bool { return r.leave != nil }
 
 // locate finds the request's junction at the newest answer that it can, and takes that session if it may.
 func (r *resent) locate() error {
-	search := anchorSearch{db: r.db, client: r.client}
+	search := anchorSearch{db: r.db, client: r.client, noted: map[[2]string]bool{}}
 	for i, message := range slices.Backward(r.client.messages) {
 		if message.Role != plugin.Assistant {
 			continue
@@ -56,15 +56,21 @@ func (r *resent) locate() error {
 			r.junction = junction{store.Place{SessionID: r.session.ID, Seq: r.session.Last}, i + 1}
 			return nil
 		}
-		anchor, err := search.find(i)
+		anchor, err := search.find(i, r.heads[i])
 		if err != nil {
 			return err
 		}
 		if anchor.Seq > 0 {
 			return r.join(junction{anchor, i + 1})
 		}
+		if i == len(r.earlier)-1 {
+			r.followsForeignAnswer = true
+			if found, err := r.joinPreviousRequest(); found || err != nil {
+				return err
+			}
+		}
 	}
-	if !r.bringsAnswers() {
+	if !hasAnswer(r.earlier) {
 		// Nothing tells this from a new conversation with the same opening.
 		return nil
 	}
@@ -74,6 +80,23 @@ func (r *resent) locate() error {
 		return err
 	}
 	return r.join(junction{inputs[len(inputs)-1].Place, len(r.client.messages)})
+}
+
+// joinPreviousRequest finds the conversation of a client that rewords its answers, by
+// the request that this one extends with an answer and a message.
+func (r *resent) joinPreviousRequest() (found bool, err error) {
+	shared := len(r.earlier) - 1
+	if !hasAnswer(r.earlier[:shared]) {
+		// Any conversation could open that way.
+		return false, nil
+	}
+	inputs, err := r.db.MessagesByHead(r.requestThrough(shared - 1))
+	slices.Reverse(inputs)
+	input := undisputed(inputs)
+	if err != nil || input.Seq == 0 {
+		return false, err
+	}
+	return true, r.join(junction{input, shared})
 }
 
 // join moves a junction past the messages that are stored after it too, as a

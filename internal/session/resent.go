@@ -34,6 +34,8 @@ type resent struct {
 	heads []string
 	// junction may lie in another session than this one, if that was not free.
 	junction junction
+	// followsForeignAnswer says that no session is known to have given the answer before the input.
+	followsForeignAnswer bool
 	// withToolRuns finds, by index, the client's answers that are stored with tool runs which it lacks.
 	withToolRuns map[int]store.Place
 }
@@ -85,8 +87,8 @@ func (r *resent) Past() history.Conversation {
 // answer does not, so it must leave no mark on a CLI's session either.
 func (r *resent) isStorable() bool { return r.input.Role == plugin.User }
 
-func (r *resent) bringsAnswers() bool {
-	return slices.ContainsFunc(r.earlier, func(message plugin.Message) bool { return message.Role == plugin.Assistant })
+func hasAnswer(messages []plugin.Message) bool {
+	return slices.ContainsFunc(messages, func(message plugin.Message) bool { return message.Role == plugin.Assistant })
 }
 
 func (r *resent) computeDigests() {
@@ -100,9 +102,13 @@ func (r *resent) computeDigests() {
 	}
 	head = history.ExtendDigest(head, r.input)
 	r.heads = append(r.heads, head)
+	r.request, r.systemDigest = r.requestThrough(len(r.earlier)), history.Hash(plugin.TextOf(r.system))
+}
+
+// requestThrough returns the digest that the request would have if it ended at an index.
+func (r *resent) requestThrough(index int) string {
 	// The same words under another system prompt may ask for something else.
-	system := plugin.TextOf(r.system)
-	r.request, r.systemDigest = history.Hash(head, system), history.Hash(system)
+	return history.Hash(r.heads[index], plugin.TextOf(r.system))
 }
 
 // addNewMessages adds those of the request that come after its junction.
@@ -119,8 +125,8 @@ func (r *resent) addNewMessages(change *store.Change) {
 		added := r.add(change, "", message)
 		added.Digest, added.Follows, fork = r.client.digest(i), fork, 0
 		if hasToolRuns {
-			added.Head, session.HasToolRuns = r.heads[i], true
-		} else if first == 0 && i == len(r.earlier) && r.bringsAnswers() {
+			added.Head, added.HasToolRuns, session.HasToolRuns = r.heads[i], true, true
+		} else if i == len(r.earlier) && (r.followsForeignAnswer || first == 0 && hasAnswer(r.earlier)) {
 			added.Head = r.request
 		}
 	}
@@ -155,9 +161,9 @@ func (r *resent) Commit(turn Turn) error {
 			r.bind(answer.Backend, binding)
 		}
 		stored := &change.Messages[len(change.Messages)-1]
-		stored.Digest = messageDigest(r.client.owner, asTheClientHasIt)
+		stored.Digest, stored.Head = messageDigest(r.client.owner, asTheClientHasIt), r.session.Head
 		if slices.ContainsFunc(answer.Parts, history.IsToolRun) {
-			stored.Head, r.session.HasToolRuns = r.session.Head, true
+			stored.HasToolRuns, r.session.HasToolRuns = true, true
 		}
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"time"
 
 	"example.com/pinch/internal/history"
 	"example.com/pinch/internal/store"
@@ -51,15 +52,31 @@ func (r *resent) findToolRunsByHead() error {
 			indexes[r.heads[i]] = i
 		}
 	}
-	answers, err := r.db.MessagesByHead(slices.Collect(maps.Keys(indexes))...)
+	answers, err := r.db.ToolRunsByHead(slices.Collect(maps.Keys(indexes)))
+	if err != nil {
+		return err
+	}
+	disputed := map[string]bool{}
 	for _, answer := range answers {
 		i := indexes[answer.Head]
+		if answer.SessionID == r.junction.SessionID {
+			r.withToolRuns[i] = answer.Place
+			continue
+		}
 		// Up to the junction, another session's answer only has the same words.
-		if i >= r.junction.shared || answer.SessionID == r.junction.SessionID {
+		if i < r.junction.shared || disputed[answer.Head] {
+			continue
+		}
+		given, err := r.db.AnswersByHead(answer.Head, time.Time{})
+		if err != nil {
+			return err
+		}
+		// If several conversations went just this way, nothing says whose tool runs these are.
+		if disputed[answer.Head] = len(given) > 0 && undisputed(given).Seq == 0; !disputed[answer.Head] {
 			r.withToolRuns[i] = answer.Place
 		}
 	}
-	return err
+	return nil
 }
 
 // findToolRunsByLineage pairs the client's answers with those that led to the junction,
@@ -105,7 +122,7 @@ func (r *resent) findToolRunsByLineage() error {
 				at := positions[key][nth]
 				// Its head may have found an answer that has been regenerated since.
 				delete(r.withToolRuns, i)
-				if lineage[at].Head != "" {
+				if lineage[at].HasToolRuns {
 					r.withToolRuns[i] = lineage[at].Place
 				}
 				next = at + 1

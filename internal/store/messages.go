@@ -20,6 +20,8 @@ type Message struct {
 	// Digest identifies a resent conversation's message as its client has it, and Head
 	// is what [Store.MessagesByHead] finds it by. Either may be empty, and only a [Link] has them back.
 	Digest, Head string
+	// HasToolRuns marks an answer with tool runs that its client lacks. It too comes back only in a [Link].
+	HasToolRuns bool
 }
 
 // Newest yields the messages in (after, through], newest first. The loop's body
@@ -75,8 +77,8 @@ func (t *tx) addMessage(session *Session, m Message) {
 	if t.err == nil {
 		t.err = err
 	}
-	t.exec(`INSERT INTO messages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`,
-		session.ID, m.Seq, m.At.UnixMilli(), string(m.Role), m.Model, t.addBody(session, b), m.Follows, m.Digest, m.Head)
+	t.exec(`INSERT INTO messages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+		session.ID, m.Seq, m.At.UnixMilli(), string(m.Role), m.Model, t.addBody(session, b), m.Follows, m.Digest, m.Head, m.HasToolRuns)
 }
 
 // dropMessages removes those from one Seq through another.

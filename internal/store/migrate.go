@@ -47,7 +47,8 @@ func (t *tx) moveBodies() {
 			old.images, err = appendPiece(old.images, pieces)
 			return err
 		}, `SELECT image, size, data FROM old_images WHERE session_id = ? AND seq = ? ORDER BY image, start`, session.ID, seq)
-		t.exec(`INSERT INTO messages SELECT session_id, seq, at, role, model, ?, 0, '', head FROM old_messages WHERE rowid = ?`,
+		t.exec(`INSERT INTO messages SELECT session_id, seq, at, role, model, ?, 0, '', head, head <> '' AND role = 'assistant'
+			FROM old_messages WHERE rowid = ?`,
 			t.addBody(&session, old), rowID)
 		return t.err
 	}, `SELECT old_messages.rowid, session_id, seq, agent, account, coalesce(state ->> 'user', ''), CAST(parts AS BLOB)

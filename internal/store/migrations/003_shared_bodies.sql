@@ -37,9 +37,11 @@ CREATE TABLE messages (
 	follows    INTEGER NOT NULL,
 	-- A digest of this message alone, as its client has it. Older formats kept none.
 	digest     TEXT NOT NULL,
-	-- On an answer that holds tool runs, the digest of the client's history through it.
-	-- On an input, the digest of its request, if tools ran or it brought a history along.
+	-- On an answer that was given here or holds tool runs, the digest of the client's history through it.
+	-- On an input, the digest of its request, if tools ran or the answer before it came from elsewhere.
 	head       TEXT NOT NULL,
+	-- Set on an answer that holds tool runs which its client lacks.
+	tool_runs  INTEGER NOT NULL,
 	PRIMARY KEY (session_id, seq)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX messages_by_body ON messages (body);
