@@ -18,7 +18,8 @@ import (
 func (g *runningGateway) upload(body string, chunked bool) string {
 	var reader io.Reader = strings.NewReader(body)
 	if chunked {
-		reader = io.NopCloser(reader)
+		// This also hides WriteTo, which would copy the whole body for each sender, and stall the others.
+		reader = struct{ io.Reader }{reader}
 	}
 	request, err := http.NewRequestWithContext(g.w.t.Context(), http.MethodPost, g.url+"/v1/chat/completions", reader)
 	if err != nil {
