@@ -86,3 +86,16 @@ func TestATurnOutlivesADeadProcessAndADeadSpare(t *testing.T) {
 	}
 	equal(t, "attempts", len(c.say("two").Attempts), 3)
 }
+
+func TestAnotherCLIWithClaudesProtocolIsSentOnlyPrompts(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.script("x", `while read -r line; do case $line in *control_request*) exit 1;; esac; echo '{"type":"result","result":"ok"}'; done`,
+		object{"liveSession": "claude-stdio", "reseedFromRawTranscriptWhenUncompacted": true})
+	w.options.KeepAlive = true
+	c := &client{w, pinch.Turn{Plain: true, Model: "x"}}
+	for _, text := range []string{"one", "two"} {
+		c.turn.System = []plugin.Part{{Text: "rule " + text}}
+		equal(t, "the answer", c.say(text).Text, "ok")
+	}
+}

@@ -124,11 +124,11 @@ func (c *habitualClient) makeUpPast(n int) {
 	}
 }
 
-// editTargets are ratios to a bare CLI's turn. Zero is no target.
+// editTargets are ratios to a bare CLI's turn.
 type editTargets struct{ changedPrompt, changedTail, seeded, takenOver float64 }
 
 func (c cli) editTargets() editTargets {
-	return map[string]editTargets{"claude": {2, 3, 0.35, 1.25}}[c.program]
+	return map[string]editTargets{"claude": {2, 3, 0.35, 1.25}, "codex": {5, 5, 0.75, 1}, "gemini": {2.5, 8, 0.1, 0.25}}[c.program]
 }
 
 // editingSide gives a client a gateway to itself, so that no other's processes push out its own.

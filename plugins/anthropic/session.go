@@ -122,7 +122,9 @@ func (s *session) prepareFor(prompt plugin.Prompt, reader *turnReader) error {
 // instruct gives Claude what it lacks of a prompt's system prompt and schema.
 func (s *session) instruct(prompt plugin.Prompt, reader *turnReader) error {
 	prompt.SystemPrompt = disownFolder(s.launch, prompt.SystemPrompt)
-	isFirst, changed := s.lastPromptID == "", prompt.SystemPrompt != s.systemPrompt
+	isFirst := s.lastPromptID == ""
+	// Another CLI that speaks this protocol may not know these requests.
+	changed := s.launch.Abilities.LateInstructions && prompt.SystemPrompt != s.systemPrompt
 	s.systemPrompt = prompt.SystemPrompt
 	request := object{}
 	switch {
